@@ -1,0 +1,3 @@
+from webhook._cli.main import main
+
+main(prog_name="willrun")

@@ -1,0 +1,1 @@
+"""One check, one file: its explanation and the pure function that finds the fault."""

@@ -1,0 +1,1 @@
+"""Facts from an API server or from a snapshot of one."""

@@ -1,0 +1,233 @@
+"""Raw JSON to and from the API server, through the `kubernetes` client's credentials and connections.
+
+The client's generated models are bypassed: they are slow on large lists and drop unknown fields.
+"""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import orjson
+import urllib3
+from kubernetes import config
+from kubernetes.client.configuration import Configuration
+from kubernetes.client.rest import RESTClientObject
+
+from webhook import __version__
+from webhook._model.kinds import Kind
+from webhook._model.knowledge import Cause, Unknown
+from webhook._model.objects import Json
+
+DEFAULT_TIMEOUT = 10.0
+# 200 nodes are about 2 MB, which bounds the memory that a list takes at its peak.
+PAGE_SIZE = 200
+METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+_CONNECTIONS = 64
+_CAUSES = {401: Cause.FORBIDDEN, 403: Cause.FORBIDDEN, 429: Cause.RATE_LIMITED}
+
+
+class NoClusterError(Exception):
+    """There is neither an in-cluster account nor a usable kubeconfig."""
+
+
+class ApiError(Exception):
+    """`status` is the HTTP status, or 0 when no answer came."""
+
+    def __init__(self, status: int, message: str, cause: Cause | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.cause = cause or _CAUSES.get(status, Cause.BAD_RESPONSE)
+
+    def unknown(self, kind: Kind) -> Unknown:
+        """Without the server's own words, which may name what the requester cannot see."""
+        if self.cause is Cause.FORBIDDEN:
+            return Unknown(self.cause, f"willrun may not read {kind.plural}")
+        answer = f"answered {self.status}" if self.status else "did not answer"
+        return Unknown(self.cause, f"the API server {answer} for {kind.plural}")
+
+
+class Api:
+    def __init__(self, configuration: Configuration, namespace: str = "default") -> None:
+        configuration.connection_pool_maxsize = _CONNECTIONS
+        self._configuration = configuration
+        self._pool = RESTClientObject(configuration).pool_manager
+        self._versions: dict[Kind, str] = {}
+        self.host: str = configuration.host.rstrip("/")
+        self.namespace = namespace  # The context's own, which kubectl would use.
+
+    @classmethod
+    def connect(cls, kubeconfig: str | None = None, context: str | None = None) -> "Api":
+        """Use the given kubeconfig, else the in-cluster account, else the usual kubeconfig."""
+        configuration = Configuration()
+        try:
+            if not kubeconfig and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
+                config.load_incluster_config(configuration)
+                return cls(configuration)
+            kubeconfig = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+            config.load_kube_config(kubeconfig, context, configuration, persist_config=False)
+            contexts, current = config.list_kube_config_contexts(kubeconfig)
+        except Exception as error:  # The loader lets YAML, key and type errors through as they are.
+            reason = error if isinstance(error, config.ConfigException) else "it is not a kubeconfig"
+            raise NoClusterError(f"cannot use {kubeconfig or 'the in-cluster account'}: {reason}") from error
+        chosen = next((entry for entry in contexts if entry["name"] == context), current)
+        return cls(configuration, chosen["context"].get("namespace") or "default")
+
+    def version(self, kind: Kind, timeout: float = DEFAULT_TIMEOUT) -> str | None:
+        """The version in which `kind` is served, or None when its CRD is not installed.
+
+        Discovery is open to every account, so this tells "absent" from "forbidden".
+        """
+        for version in kind.versions:
+            try:
+                served = self.request("GET", _root(kind, version), timeout=timeout)
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+                continue
+            if any(resource["name"] == kind.plural for resource in served.get("resources") or ()):
+                self._versions[kind] = version
+                return version
+        return None
+
+    def path(self, kind: Kind, namespace: str = "", name: str = "") -> str:
+        steps = [_root(kind, self._versions.get(kind, kind.versions[0]))]
+        if kind.namespaced and namespace:
+            steps += ["namespaces", quote(namespace, safe="")]
+        steps.append(kind.plural)
+        if name:
+            steps.append(quote(name, safe=""))
+        return "/".join(steps)
+
+    def get(self, kind: Kind, namespace: str, name: str, timeout: float = DEFAULT_TIMEOUT) -> Json | None:
+        if name in ("", ".", "..") or "/" in name or "%" in name:
+            return None  # No object can have such a name, and in a URL it would name something else.
+        try:
+            return self.request("GET", self.path(kind, namespace, name), timeout=timeout)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def pages(
+        self,
+        kind: Kind,
+        namespace: str = "",
+        query: dict[str, str] | None = None,
+        *,
+        accept: str = "application/json",
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> Iterator[Json]:
+        """A list, page by page. Items gain the `apiVersion` and `kind` that lists leave out."""
+        query = {"limit": str(PAGE_SIZE), **(query or {})}
+        while True:
+            page = self.request("GET", self.path(kind, namespace), query, accept=accept, timeout=timeout)
+            identity = {"apiVersion": kind.api_version(self._versions.get(kind)), "kind": kind.name}
+            page["items"] = [item | identity for item in page.get("items") or ()]
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
+    def items(self, kind: Kind, namespace: str = "", query: dict[str, str] | None = None) -> Iterator[Json]:
+        for page in self.pages(kind, namespace, query):
+            yield from page["items"]
+
+    def watch(self, kind: Kind, namespace: str, query: dict[str, str], silence: float) -> Iterator[Json]:
+        """Watch events, until the server ends the stream or says nothing for `silence` seconds."""
+        timeout = urllib3.Timeout(connect=DEFAULT_TIMEOUT, read=silence)
+        response = self._open("GET", self.path(kind, namespace), {**query, "watch": "true"}, timeout=timeout)
+        try:
+            partial = b""
+            for chunk in response.stream(None):
+                *lines, partial = (partial + chunk).split(b"\n")
+                yield from (orjson.loads(line) for line in lines if line.strip())
+        except (urllib3.exceptions.HTTPError, OSError, orjson.JSONDecodeError) as error:
+            raise self._failure(error) from error
+        finally:
+            response.close()
+            response.release_conn()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        query: dict[str, str] | None = None,
+        body: object = None,
+        *,
+        content_type: str = "application/json",
+        accept: str = "application/json",
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> Json:
+        return self.exchange(
+            method, path, query, body, content_type=content_type, accept=accept, timeout=timeout
+        )[0]
+
+    def exchange(
+        self,
+        method: str,
+        path: str,
+        query: dict[str, str] | None = None,
+        body: object = None,
+        *,
+        content_type: str = "application/json",
+        accept: str = "application/json",
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> tuple[Json, list[str]]:
+        """The answer and its Warning headers."""
+        response = self._open(
+            method,
+            path,
+            query,
+            body=None if body is None else orjson.dumps(body),
+            headers={"Content-Type": content_type, "Accept": accept},
+            timeout=urllib3.Timeout(total=max(timeout, 0.001)),
+        )
+        try:
+            return orjson.loads(response.data), response.headers.getlist("Warning")
+        except (urllib3.exceptions.HTTPError, OSError, orjson.JSONDecodeError) as error:
+            raise self._failure(error) from error
+
+    def _open(
+        self,
+        method: str,
+        path: str,
+        query: dict[str, str] | None,
+        *,
+        timeout: urllib3.Timeout,
+        body: bytes | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> Any:
+        headers = {"User-Agent": f"willrun/{__version__}", **(headers or {})}
+        # Read anew each time, since projected and exec tokens expire.
+        for setting in self._configuration.auth_settings().values():
+            if setting["value"]:
+                headers[setting["key"]] = setting["value"]
+        url = self.host + path + (f"?{urlencode(query)}" if query else "")
+        try:
+            response = self._pool.request(
+                method, url, body=body, headers=headers, timeout=timeout, retries=False, preload_content=False
+            )
+            if response.status >= 300:
+                raise ApiError(response.status, _reason(response.status, response.data))
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise self._failure(error) from error
+        return response
+
+    def _failure(self, error: Exception) -> ApiError:
+        if isinstance(error, orjson.JSONDecodeError):
+            return ApiError(0, f"{self.host} did not answer with JSON", Cause.BAD_RESPONSE)
+        if isinstance(error, urllib3.exceptions.ReadTimeoutError):
+            return ApiError(0, f"{self.host} did not answer in time", Cause.TIMEOUT)
+        return ApiError(0, f"cannot reach {self.host}: {error.__cause__ or error}", Cause.UNREACHABLE)
+
+
+def _root(kind: Kind, version: str) -> str:
+    return f"/apis/{kind.group}/{version}" if kind.group else f"/api/{version}"
+
+
+def _reason(status: int, body: bytes) -> str:
+    try:
+        return str(orjson.loads(body)["message"])
+    except (orjson.JSONDecodeError, KeyError, TypeError):
+        return f"the API server answered {status}"

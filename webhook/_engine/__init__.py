@@ -1,0 +1,1 @@
+"""Request in, decision out. The server and the command line are shells over this."""

@@ -1,0 +1,1 @@
+"""Reading YAML and JSON the way kubectl does."""

@@ -1,0 +1,1 @@
+"""The vocabulary that every layer shares. Nothing here knows a cluster or a policy."""

@@ -1,0 +1,80 @@
+"""Questions for a registry, and its answers."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from webhook._model.image_names import ImageName
+from webhook._model.knowledge import Unknown
+
+
+@dataclass(frozen=True, slots=True)
+class Platform:
+    """As the registry spells it; aliases such as x86_64 are not resolved."""
+
+    os: str
+    architecture: str
+    variant: str = ""
+    os_version: str = ""
+
+    def __str__(self) -> str:
+        name = "/".join(filter(None, (self.os, self.architecture, self.variant)))
+        return f"{name} {self.os_version}".strip()
+
+
+@dataclass(frozen=True, slots=True)
+class PullSecret:
+    """The decoded value of a dockerconfigjson or (`legacy`) dockercfg Secret."""
+
+    name: str
+    content: bytes = field(repr=False)
+    legacy: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ImageQuery:
+    """What does this name point to, for a Pod in this namespace with these pull secrets?"""
+
+    name: ImageName
+    namespace: str
+    pull_secrets: tuple[PullSecret, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Build:
+    """One runnable manifest of an image. A build with no platform may suit any node."""
+
+    digest: str
+    platform: Platform | None
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    digest: str  # The top-level one: the index's, where there is an index.
+    builds: tuple[Build, ...]  # Nested indexes flattened, attestations left out; empty for other artifacts.
+
+
+@dataclass(frozen=True, slots=True)
+class ContentQuery:
+    """Can this build of that image be pulled, and whom does it run as?"""
+
+    image: ImageQuery
+    build: Build
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    user: str | None  # The configuration's User, "" when unset; None when the configuration is lost.
+    missing: tuple[str, ...] = ()  # Digests that a GET found absent from the registry and every mirror.
+
+
+class ImageSource(Protocol):
+    """An ImageQuery is answered by an Image, or by None when the registry and every mirror say 404."""
+
+    def recall(self, query: ImageQuery | ContentQuery) -> tuple[Image | Content | Unknown | None] | None:
+        """The answer of the last few seconds, if any, in a tuple of one. Does no I/O."""
+
+    def ask(
+        self, query: ImageQuery | ContentQuery, deadline: float
+    ) -> Future[Image | Content | Unknown | None]:
+        """Ask afresh, without blocking. `deadline` is on the monotonic clock. The future never raises."""

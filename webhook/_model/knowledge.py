@@ -1,0 +1,40 @@
+"""Knowledge is yes, no or unknown."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Cause(StrEnum):
+    """Why something is unknown. The values are metric labels."""
+
+    PENDING = "pending"  # Asked for, not answered yet. Never outlives a request.
+    TIMEOUT = "timeout"
+    UNREACHABLE = "unreachable"
+    UNAUTHORIZED = "unauthorized"  # A registry refused our credentials.
+    FORBIDDEN = "forbidden"  # The API server refused us.
+    RATE_LIMITED = "rate-limited"
+    BAD_RESPONSE = "bad-response"
+    OVERLOADED = "overloaded"
+    BLOCKED_ADDRESS = "blocked-address"
+    SKIPPED = "skipped"  # The user told us not to look, so there is nothing to report.
+    NOT_SYNCED = "not-synced"
+    STALE = "stale"
+    NOT_IN_SNAPSHOT = "not-in-snapshot"
+    INTERNAL = "internal"
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """The answer to a question that could not be settled.
+
+    `detail` is shown to users, as in "registry.example answered 503", and never holds a secret.
+    """
+
+    cause: Cause
+    detail: str
+
+    def __bool__(self) -> bool:
+        raise TypeError("unknown is neither true nor false")
+
+
+PENDING = Unknown(Cause.PENDING, "not answered yet")

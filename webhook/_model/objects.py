@@ -1,0 +1,84 @@
+"""Reading Kubernetes objects as the plain JSON that they arrive in."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Json = dict[str, Any]
+Path = tuple[str | int, ...]
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """Follow `keys` through nested objects; None where one is missing."""
+    for key in keys:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def name_of(obj: Json) -> str:
+    return dig(obj, "metadata", "name") or ""
+
+
+def namespace_of(obj: Json) -> str:
+    return dig(obj, "metadata", "namespace") or ""
+
+
+def labels_of(obj: Json) -> dict[str, str]:
+    return dig(obj, "metadata", "labels") or {}
+
+
+def annotations_of(obj: Json) -> dict[str, str]:
+    return dig(obj, "metadata", "annotations") or {}
+
+
+def controller_of(obj: Json) -> Json | None:
+    owners: list[Json] = dig(obj, "metadata", "ownerReferences") or []
+    return next((owner for owner in owners if owner.get("controller")), None)
+
+
+def is_controlled_by(obj: Json, owner_uid: str | None) -> bool:
+    controller = controller_of(obj)
+    return controller is not None and controller.get("uid") == owner_uid
+
+
+def condition(obj: Json, condition_type: str) -> Json:
+    conditions: list[Json] = dig(obj, "status", "conditions") or []
+    return next((found for found in conditions if found.get("type") == condition_type), {})
+
+
+def is_ready(obj: Json) -> bool:
+    return condition(obj, "Ready").get("status") == "True"
+
+
+def selects(selector: Json | None, labels: Mapping[str, str]) -> bool:
+    """Apply a LabelSelector. An empty one selects everything and a missing one nothing."""
+    if selector is None:
+        return False
+    if any(labels.get(key) != value for key, value in (selector.get("matchLabels") or {}).items()):
+        return False
+    for expression in selector.get("matchExpressions") or ():
+        key, operator = expression.get("key"), expression.get("operator")
+        if operator in ("In", "NotIn"):
+            holds = key in labels and labels[key] in (expression.get("values") or ())
+        else:
+            holds = key in labels
+        if holds != (operator in ("In", "Exists")):
+            return False
+    return True
+
+
+def selector_query(selector: Json | None) -> str:
+    """The `matchLabels` of a selector as a query. It narrows a list; callers still check ownership."""
+    return ",".join(f"{key}={value}" for key, value in sorted((dig(selector, "matchLabels") or {}).items()))
+
+
+def dotted(path: Path) -> str:
+    """A field's path as kubectl prints it: spec.containers[0].image, spec.nodeSelector[a.b/c]."""
+    steps = (f".{step}" if isinstance(step, str) and step.isidentifier() else f"[{step}]" for step in path)
+    return "".join(steps).removeprefix(".")
+
+
+def pointer(path: Path) -> str:
+    """A field's path as a JSON Pointer."""
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)

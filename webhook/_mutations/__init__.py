@@ -1,0 +1,1 @@
+"""What willrun changes, and what it keeps as it is."""

@@ -1,0 +1,1 @@
+"""Where a Pod can run."""

@@ -1,0 +1,1 @@
+"""What the platform team asked for."""

@@ -1,0 +1,121 @@
+"""The policy's keys and defaults. The JSON Schema for editors is generated from these classes."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from webhook._model.findings import CheckId
+from webhook._model.quantity import parse_quantity
+
+CheckAction = Literal["auto", "deny", "warn", "off"]
+
+
+def _valid_quantity(quantity: str) -> str:
+    parse_quantity(quantity)
+    return quantity
+
+
+Quantity = Annotated[str, AfterValidator(_valid_quantity)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, extra="forbid", frozen=True, use_attribute_docstrings=True
+    )
+
+
+class PoolTaint(_Section):
+    key: str
+    value: str = ""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+
+class NodePool(_Section):
+    """A pool of nodes that may be at zero."""
+
+    name: str
+    labels: dict[str, str] = {}
+    taints: tuple[PoolTaint, ...] = ()
+    allocatable: dict[str, Quantity] = {}
+    """What one node offers. Left out, a node of this pool is taken to hold any Pod."""
+
+
+class Tolerations(_Section):
+    allow: tuple[str, ...] = (
+        "kubernetes.io/arch",
+        "kubernetes.io/os",
+        "node.kubernetes.io/os",
+        "os",
+        "nvidia.com/gpu",
+        "amd.com/gpu",
+    )
+    """Taint keys that willrun may add a toleration for; * is a wildcard. Replaces the default list."""
+
+
+class Digests(_Section):
+    pin: bool = True
+    """Pin tags to digests. The annotation willrun.dev/pin overrides this."""
+
+
+class Platforms(_Section):
+    emulated: tuple[Annotated[str, Field(pattern=r"^[a-z0-9]+/[a-z0-9_]+(/[a-z0-9.]+)?$")], ...] = ()
+    """Platforms that nodes of the same OS run under emulation, such as linux/amd64."""
+
+
+class CredentialProvider(_Section):
+    """A kubelet credential-provider plugin."""
+
+    command: str
+    """The program's path."""
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+
+
+class Registry(_Section):
+    host: str
+    """As images spell it, port included. * matches one label of a name, as in *.azurecr.io."""
+    plain_http: bool = Field(default=False, alias="plainHTTP")
+    mirrors: tuple[str, ...] = ()
+    """Tried in order before the host itself, each as host[:port][/prefix]."""
+    ca: str | None = None
+    """PEM certificates to trust for this host, besides the system's."""
+    identity: Literal["aws", "azure", "gcp"] | None = None
+    """Sign in with the cloud identity of willrun's own Pod."""
+    credential_provider: CredentialProvider | None = None
+    skip: bool = False
+    """Never contact this host: its images are neither checked nor pinned."""
+
+
+class Exemption(_Section):
+    """Applies where every key that it sets matches. In names, * is a wildcard."""
+
+    namespaces: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    labels: dict[str, str] = {}
+    users: tuple[str, ...] = ()
+    checks: tuple[CheckId, ...] = ()
+    """The checks to leave out. With none listed, every check and every new mutation is left out."""
+    until: date | None = None
+    """The last day (UTC) on which it applies."""
+
+
+class Policy(_Section):
+    """willrun's policy. Every key is optional."""
+
+    version: Literal[1] = 1
+    mode: Literal["enforce", "warn", "audit"] = "enforce"
+    """warn says what enforce would deny or change; audit only logs and counts it."""
+    checks: dict[CheckId, CheckAction] = {}
+    """auto denies what is proven and warns of the rest; deny denies unproven findings too."""
+    capacity: Literal["auto", "fixed", "elastic"] = "auto"
+    """fixed declares that the nodes and the known pools are all there is."""
+    node_pools: tuple[NodePool, ...] = ()
+    target: Literal["auto", "template", "pod"] = "auto"
+    """Whether the workload's template is changed, or its Pods as they are created."""
+    tolerations: Tolerations = Tolerations()
+    digests: Digests = Digests()
+    platforms: Platforms = Platforms()
+    registries: tuple[Registry, ...] = ()
+    exemptions: tuple[Exemption, ...] = ()

@@ -1,0 +1,1 @@
+"""Judging files before they reach a cluster, and what already runs in one."""
