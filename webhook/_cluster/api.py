@@ -159,9 +159,7 @@ class Api:
         accept: str = "application/json",
         timeout: float = DEFAULT_TIMEOUT,
     ) -> Json:
-        return self.exchange(
-            method, path, query, body, content_type=content_type, accept=accept, timeout=timeout
-        )[0]
+        return self.exchange(method, path, query, body, content_type=content_type, accept=accept, timeout=timeout)[0]
 
     def exchange(
         self,

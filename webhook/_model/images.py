@@ -74,7 +74,5 @@ class ImageSource(Protocol):
     def recall(self, query: ImageQuery | ContentQuery) -> tuple[Image | Content | Unknown | None] | None:
         """The answer of the last few seconds, if any, in a tuple of one. Does no I/O."""
 
-    def ask(
-        self, query: ImageQuery | ContentQuery, deadline: float
-    ) -> Future[Image | Content | Unknown | None]:
+    def ask(self, query: ImageQuery | ContentQuery, deadline: float) -> Future[Image | Content | Unknown | None]:
         """Ask afresh, without blocking. `deadline` is on the monotonic clock. The future never raises."""

@@ -47,8 +47,6 @@ def format_quantity(resource: str, thousandths: int) -> str:
         return f"{whole}.{fraction:03}".rstrip("0") if whole > 0 else f"{thousandths}m"
     if whole and is_bytes(resource):
         units = {**_BINARY, **{suffix: 10**power for suffix, power in _DECIMAL.items() if power > 0}}
-        size, suffix = max(
-            ((size, suffix) for suffix, size in units.items() if not whole % size), default=(1, "")
-        )
+        size, suffix = max(((size, suffix) for suffix, size in units.items() if not whole % size), default=(1, ""))
         return f"{whole // size}{suffix}"
     return str(whole)
