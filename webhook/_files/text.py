@@ -1,0 +1,63 @@
+"""From a path or a stream to text."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from webhook._files.errors import FileError
+from webhook._files.limits import MAX_BYTES, MIB
+
+SUFFIXES = (".yaml", ".yml", ".json")
+_TOO_LARGE = f"it is larger than the limit of {MAX_BYTES // MIB} MiB; split it"
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """A file itself, or a folder's YAML and JSON files at any depth, in order.
+
+    Hidden entries are left out. A mounted ConfigMap keeps a second copy of each file in one.
+    """
+    if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises where this leaves the error to the read.
+        yield path
+        return
+    unreadable: list[OSError] = []
+    for folder, folders, names in os.walk(path, onerror=unreadable.append):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(folder, name) for name in sorted(names) if name[0] != "." and name.lower().endswith(SUFFIXES))
+    # Reading these fails in turn, so that each is reported like a file.
+    yield from (Path(error.filename) for error in unreadable)
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise FileError(str(path), None, _TOO_LARGE)
+        with path.open("rb") as stream:
+            return read_stream(stream, str(path))
+    except OSError as error:
+        raise FileError(str(path), None, f"cannot read it: {error.strerror}") from error
+
+
+def read_stream(stream: BinaryIO, source: str) -> bytes:
+    content = bytearray()
+    while chunk := stream.read(MIB):
+        content += chunk
+        if len(content) > MAX_BYTES:
+            raise FileError(source, None, _TOO_LARGE)
+    return bytes(content)
+
+
+def decode(content: str | bytes, source: str) -> str:
+    """UTF-8, -16 or -32, with or without byte order marks, to text whose lines end in \\n."""
+    if isinstance(content, bytes):
+        encoding = json.detect_encoding(content)
+        try:
+            content = content.decode(encoding)
+        except UnicodeDecodeError as error:
+            line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
+            raise FileError(source, line, f"this is not {error.encoding.upper()} text; save it as UTF-8") from error
+    if "\r" in content:
+        content = content.replace("\r\n", "\n").replace("\r", "\n")
+    # Files joined with cat keep a mark each.
+    return content.lstrip("\ufeff").replace("\n\ufeff", "\n")

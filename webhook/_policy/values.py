@@ -1,0 +1,88 @@
+"""The types of the policy's values. Each arrives as the text that was written, and is read by what its key means."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime
+from typing import Annotated, Literal
+
+from cryptography import x509
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from webhook._files.scalars import BOOLEANS
+from webhook._model.quantity import parse_quantity
+
+_HOST = r"(?:[\w*-]+(?:\.[\w*-]+)*|\[[0-9a-fA-F:.]+\])(?::[0-9]{1,5})?"
+
+
+def _flag(value: object) -> object:
+    flag = BOOLEANS.get(value) if isinstance(value, str) else value
+    if not isinstance(flag, bool):
+        raise ValueError("must be true or false")
+    return flag
+
+
+def _off(value: object) -> object:
+    """Helm and other YAML 1.1 tools rewrite a bare off as false."""
+    return "off" if value is False or (isinstance(value, str) and BOOLEANS.get(value) is False) else value
+
+
+def _version(value: object) -> object:
+    return 1 if value == "1" else value
+
+
+def _day(value: object) -> object:
+    if isinstance(value, date):
+        return value
+    with suppress(ValueError):
+        # The same tools add a time to a bare date.
+        if isinstance(value, str) and re.match(r"\d{4}-\d\d-\d\d", value):
+            return datetime.fromisoformat(value).date()
+    raise ValueError("must be a date written as year-month-day, such as 2027-06-30")
+
+
+def _quantity(quantity: str) -> str:
+    parse_quantity(quantity)
+    return quantity
+
+
+def _host(host: str) -> str:
+    return _address(host, _HOST, "host or host:port, with no path")
+
+
+def _mirror(mirror: str) -> str:
+    return _address(mirror.rstrip("/"), rf"(?!.*\*){_HOST}(?:/[\w.-]+)*", "host[:port][/prefix]")
+
+
+def _address(address: str, pattern: str, form: str) -> str:
+    if "://" in address:
+        raise ValueError("must have no scheme; for http://, list the host with plainHTTP: true")
+    if not re.fullmatch(pattern, address, re.ASCII):
+        raise ValueError(f"must be {form}")
+    return address
+
+
+def _platform(platform: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]+/[a-z0-9_]+(/[a-z0-9.]+)?", platform):
+        raise ValueError("must be os/architecture, such as linux/amd64")
+    return platform
+
+
+def _certificates(pem: str) -> str:
+    try:
+        x509.load_pem_x509_certificates(pem.encode("ascii"))
+    except (ValueError, x509.InvalidVersion) as error:
+        raise ValueError("must be PEM certificates themselves, from -----BEGIN CERTIFICATE----- on") from error
+    return pem
+
+
+Flag = Annotated[bool, BeforeValidator(_flag)]
+CheckAction = Annotated[Literal["auto", "deny", "warn", "off"], BeforeValidator(_off)]
+Version = Annotated[Literal[1], BeforeValidator(_version)]
+Day = Annotated[date, BeforeValidator(_day)]
+# Tells editors what the parser does: `cpu: 8` and `spot: true` need no quotes.
+Text = Annotated[str, Field(json_schema_extra={"type": ["string", "number", "boolean"]})]
+Quantity = Annotated[Text, AfterValidator(_quantity)]
+Host = Annotated[str, AfterValidator(_host)]
+Mirror = Annotated[str, AfterValidator(_mirror)]
+PlatformName = Annotated[str, AfterValidator(_platform)]
+Certificates = Annotated[str, AfterValidator(_certificates)]
