@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --all-extras pyproject.toml
+
+.DEFAULT_GOAL := help
+.PHONY: help run test lint lock
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+run: $(INSTALLED) ## Show the examples on a throwaway cluster, without and with willrun; KEEP=1 leaves it up
+	@$(BIN)/python -m testbed.demo $(if $(filter-out 0,$(KEEP)),--keep)
+
+test: $(INSTALLED) ## Run the tests; ARGS='-k name' goes to pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: $(INSTALLED) ## Check style, types and layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: $(INSTALLED) ## Bring requirements/ in line with pyproject.toml
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(LOCK) --native-tls -o requirements/runtime.txt
+	$(LOCK) --native-tls --group dev -c requirements/runtime.txt -o requirements/dev.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("willrun needs Python 3.11 or newer, and $(PYTHON) is " + sys.version.split()[0] + ". Name another: make PYTHON=python3.11 ...")'
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml requirements/dev.txt | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check --require-hashes -r requirements/dev.txt
+	$(BIN)/pip install --disable-pip-version-check --quiet --no-deps --no-build-isolation -e .
+	@touch $@
