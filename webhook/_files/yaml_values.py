@@ -28,6 +28,9 @@ from webhook._files.scalars import Scalar, as_key
 UNRENDERED = "this is an unrendered template; render it first, as in: helm template CHART | willrun check -"
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 
+# Web pages and chat tools indent with these. To YAML they are part of the key.
+_NO_BREAK_SPACE = "\u00a0"
+_PASTED = "this line is indented with no-break spaces; YAML takes only plain ones"
 _TEMPLATE_ACTION = re.compile(r"\{\{|\{%")
 _TEMPLATE_LINE = re.compile(r"^[ \t]*(?:\{\{|\{%)", re.MULTILINE)
 _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("bool", "float", "int", "null"))
@@ -118,7 +121,8 @@ class YamlReader:
                     lines[id(parent)][len(parent)] = line + self._first_line
                 parent.append(value)
             elif top.key is _NO_KEY:
-                top.key = value if type(value) is str and value not in parent else self._key(top, value, line)
+                is_usual = type(value) is str and value not in parent and value[:1] != _NO_BREAK_SPACE
+                top.key = value if is_usual else self._key(top, value, line)
                 if lines is not None:
                     lines[id(parent)][top.key] = line + self._first_line
             else:
@@ -134,6 +138,8 @@ class YamlReader:
         if value is None or isinstance(value, dict | list):
             raise self._error(line, UNRENDERED if self._is_template(line) else "a key must be text")
         key = as_key(value)
+        if key.startswith(_NO_BREAK_SPACE):
+            raise self._error(line, _PASTED)
         if key in mapping.merged:
             mapping.merged -= {key}
         elif key in mapping.value:
@@ -185,8 +191,8 @@ class YamlReader:
         indentation = text[: len(text) - len(text.lstrip().removeprefix("-").lstrip())]
         if "\t" in indentation:
             return self._error(line, "this line is indented with a tab; YAML takes only spaces")
-        if indentation.strip(" -"):
-            return self._error(line, "this line is indented with no-break spaces; YAML takes only plain ones")
+        if _NO_BREAK_SPACE in indentation:
+            return self._error(line, _PASTED)
         if text.startswith(("<<<<<<<", "=======", ">>>>>>>")):
             return self._error(line, "this is a merge conflict marker")
         if "flow" in context:

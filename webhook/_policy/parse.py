@@ -27,6 +27,7 @@ _TYPES = {
     "string_type": "text",
     "tuple_type": "a list, as in [a, b]",
 }
+_SHAPES: dict[type, str] = {dict: "a mapping", list: "a list", str: "a single value"}
 
 
 class PolicyError(Exception):
@@ -130,4 +131,4 @@ def _quote(given: object) -> str:
 
 
 def _describe(given: object) -> str:
-    return {dict: "a mapping", list: "a list", str: "a single value"}.get(type(given), "an empty value")
+    return _SHAPES.get(type(given), "an empty value")

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from typing import Annotated, Literal
 
 from cryptography import x509
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from webhook._files.scalars import BOOLEANS
 from webhook._model.quantity import parse_quantity
@@ -79,8 +79,12 @@ Flag = Annotated[bool, BeforeValidator(_flag)]
 CheckAction = Annotated[Literal["auto", "deny", "warn", "off"], BeforeValidator(_off)]
 Version = Annotated[Literal[1], BeforeValidator(_version)]
 Day = Annotated[date, BeforeValidator(_day)]
-# Tells editors what the parser does: `cpu: 8` and `spot: true` need no quotes.
-Text = Annotated[str, Field(json_schema_extra={"type": ["string", "number", "boolean"]})]
+# The schema tells editors what the parser does: `cpu: 8` and `spot: true` need no quotes.
+Text = Annotated[
+    str,
+    BeforeValidator(lambda text: "" if text is None else text),
+    WithJsonSchema({"type": ["string", "number", "boolean", "null"]}),
+]
 Quantity = Annotated[Text, AfterValidator(_quantity)]
 Host = Annotated[str, AfterValidator(_host)]
 Mirror = Annotated[str, AfterValidator(_mirror)]
