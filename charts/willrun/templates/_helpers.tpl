@@ -1,0 +1,90 @@
+{{/* Names are fixed: a cluster has one willrun, and the server finds its own objects by name. */}}
+
+{{- define "willrun.labels" -}}
+app.kubernetes.io/name: willrun
+{{- end }}
+
+{{- define "willrun.selector" -}}
+{{ include "willrun.labels" . }}
+app.kubernetes.io/component: webhook
+{{- end }}
+
+{{- define "willrun.tlsSecret" -}}
+{{ ternary "willrun-cert-manager-tls" "willrun-tls" .Values.certManager.enabled }}
+{{- end }}
+
+{{/* The accounts that judge workloads, as RBAC subjects. */}}
+{{- define "willrun.subjects" -}}
+- {kind: ServiceAccount, name: willrun, namespace: {{ .Release.Namespace | quote }}}
+{{- if .Values.audit.enabled }}
+- {kind: ServiceAccount, name: willrun-audit, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
+{{- end }}
+
+{{/* The rest is what the webhook's Pod and the audit's have in common. */}}
+
+{{- define "willrun.podMetadata" -}}
+{{- with omit .Values.podLabels "app.kubernetes.io/name" "app.kubernetes.io/component" }}
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.podAnnotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "willrun.pod" -}}
+enableServiceLinks: false
+# The image names its own user, which leaves OpenShift free to assign another.
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- with .Values.nodeSelector }}
+nodeSelector:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.tolerations }}
+tolerations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+volumes:
+  - name: tmp
+    emptyDir: {medium: Memory, sizeLimit: 64Mi}
+  {{- with .Values.dockerConfigSecret }}
+  - name: docker-config
+    secret:
+      secretName: {{ quote . }}
+      items: [{key: .dockerconfigjson, path: config.json}]
+  {{- end }}
+{{- end }}
+
+{{- define "willrun.container" -}}
+image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+env:
+  # With the policy's ConfigMap missing, only log and count: the defaults may be stricter than it was.
+  - {name: WILLRUN_REQUIRE_POLICY, value: "true"}
+  {{- if .Values.dockerConfigSecret }}
+  - {name: DOCKER_CONFIG, value: /etc/willrun/docker}
+  {{- end }}
+  {{- with .Values.env }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+volumeMounts:
+  - {name: tmp, mountPath: /tmp}
+  {{- if .Values.dockerConfigSecret }}
+  - {name: docker-config, mountPath: /etc/willrun/docker, readOnly: true}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,41 @@
+# caBundle is left out of both, so that applying them again keeps the one that was filled in.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "willrun.webhookMetadata" . | nindent 2 }}
+webhooks:
+  - name: mutate.willrun.dev
+    clientConfig:
+      service: {name: willrun, namespace: {{ .Release.Namespace | quote }}, path: /mutate, port: 443}
+    # A later webhook may add a container or change an image.
+    reinvocationPolicy: IfNeeded
+    rules:
+      {{- include "willrun.workloadRules" . | nindent 6 }}
+    {{- include "willrun.webhook" . | nindent 4 }}
+      # Of what controllers make, only a new Pod is ever changed.
+      - name: a-new-pod-or-without-a-controller
+        expression: >-
+          (request.resource.resource == 'pods' && request.operation == 'CREATE') ||
+          {{ include "willrun.hasNoController" . }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "willrun.webhookMetadata" . | nindent 2 }}
+webhooks:
+  - name: validate.willrun.dev
+    clientConfig:
+      service: {name: willrun, namespace: {{ .Release.Namespace | quote }}, path: /validate, port: 443}
+    rules:
+      {{- include "willrun.workloadRules" . | nindent 6 }}
+      - apiGroups: [policy]
+        apiVersions: [v1]
+        resources: [poddisruptionbudgets]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    {{- include "willrun.webhook" . | nindent 4 }}
+      # Controllers update these all day, and they were judged when they were created.
+      - name: not-a-controllers-routine-update
+        expression: >-
+          request.operation == 'CREATE' || !(request.resource.resource in ['pods', 'jobs', 'replicasets']) ||
+          {{ include "willrun.hasNoController" . }}
