@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,7 @@ from testbed import objects
 from testbed.processes import wait_for
 from testbed.tools import program
 from webhook._cluster.api import Api, ApiError
+from webhook._model.kinds import Kind
 from webhook._model.objects import Json, condition, name_of, namespace_of
 
 Manifest = Json | Sequence[Json] | str
@@ -98,7 +100,7 @@ class Cluster:
         return self.api.request("PATCH", path, body=patch, content_type=content_type, timeout=_TIMEOUT)
 
     def delete(self, kind: str, name: str, namespace: str | None = None, *, force: bool = False) -> None:
-        """What is already gone is no error. With `force`, a Pod goes without waiting for its kubelet."""
+        """The name "" means all. What is already gone is no error. With `force`, a Pod waits for no kubelet."""
         options = {"propagationPolicy": "Background"} | ({"gracePeriodSeconds": "0"} if force else {})
         try:
             self.api.request("DELETE", self.path(kind, name, namespace), options, timeout=_TIMEOUT)
@@ -119,6 +121,14 @@ class Cluster:
         wait_for(lambda: self.find("ServiceAccount", "default", name), f"the default ServiceAccount of {name}")
         return name
 
+    def delete_namespace(self, name: str) -> None:
+        """Returns once nothing in it can affect another namespace; the rest goes in the background."""
+        self.delete("Namespace", name)
+        # Pods take up room on nodes, and a SecretProviderClass counts as "present elsewhere".
+        self.delete("Pod", "", name, force=True)
+        with suppress(LookupError):
+            self.delete("SecretProviderClass", "", name)
+
     def install_crd(self, group: str, kind: str, versions: Sequence[str] = ("v1",), *, namespaced: bool = True) -> None:
         """One that accepts any fields. Returns once it is served; installing it again is harmless."""
         crd = objects.crd(group, kind, versions, namespaced=namespaced)
@@ -126,6 +136,10 @@ class Cluster:
             self.create(crd)
         wait_for(lambda: condition(self.get(crd["kind"], name_of(crd)), "Established").get("status") == "True")
         wait_for(lambda: self._discover(f"{group}/{versions[0]}/{kind}"), f"{kind} to be served")
+
+    def install_crd_of(self, kind: Kind) -> None:
+        """For a kind that willrun knows, such as `kinds.NODE_POOL`, in all its versions."""
+        self.install_crd(kind.group, kind.name, kind.versions, namespaced=kind.namespaced)
 
     def in_namespace(self, namespace: str) -> "Cluster":
         """The same user, with another default namespace."""

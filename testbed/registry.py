@@ -64,6 +64,11 @@ class Registry:
         self.stop()
         self._scratch.cleanup()
 
+    @property
+    def policy_entry(self) -> Json:
+        """Its entry under the policy's `registries`, without which willrun contacts no loopback address."""
+        return {"host": self.host} | ({"ca": self.ca.read_text()} if self.ca else {"plainHTTP": True})
+
     def start(self) -> None:
         """After `stop`, on the same port and with the same images."""
         self.process.start()

@@ -1,0 +1,237 @@
+"""The real server as a child process, with the RBAC and webhook configurations that ship in manifests/."""
+
+import base64
+import json
+import subprocess
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Self
+
+import urllib3
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from testbed import ROOT, SetupError, objects
+from testbed.cluster import Cluster
+from testbed.processes import LOOPBACK, Process, free_port, wait_for
+from webhook._cluster.api import ApiError
+from webhook._model.objects import Json, name_of
+
+NAMESPACE = "willrun-system"
+POLICY = "willrun-policy"
+_ANSWERS = {"willrun: /mutate answered", "willrun: /validate answered"}
+_WILLRUN = [sys.executable, "-m", "webhook"]
+
+
+class Willrun:
+    """Runs inside `with`, and is ready by then; the API server calls it only after `register`.
+
+    Given a cluster, it runs as the shipped ServiceAccount (unless `kubeconfig` names someone else) and `policy` is
+    its first ConfigMap. With `cluster_state` instead, `policy` is passed as a file.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster | None = None,
+        *,
+        policy: Json | str | None = None,
+        policy_file: Path | None = None,
+        cluster_state: Path | None = None,
+        kubeconfig: Path | None = None,
+        namespace: str = NAMESPACE,
+        workers: int = 1,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        if (cluster is None) == (cluster_state is None):
+            raise ValueError("give either a cluster or a cluster_state")
+        self._stack = ExitStack()
+        directory = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="willrun-server-")))
+        self._cluster = cluster
+        self._namespace = namespace
+        self._workers = workers
+        self._registered = False
+        self.port = free_port()
+        self.url = f"https://{LOOPBACK}:{self.port}"
+        self.certs = directory / "certs"
+        self.ca = self.certs / "ca.crt"
+        generate = [*_WILLRUN, "certs", "generate", f"--dir={self.certs}", f"--host={LOOPBACK}"]
+        subprocess.run(generate, stdout=subprocess.DEVNULL, check=True)
+        self._http = urllib3.PoolManager(ca_certs=str(self.ca), retries=False, timeout=60, maxsize=32)
+        if cluster:
+            cluster.apply(self._shipped("namespace.yaml", "rbac.yaml", "rbac-secrets.yaml"))
+            kubeconfig = kubeconfig or cluster.as_service_account("willrun", namespace).kubeconfig
+            if policy is not None:
+                self._write_policy(policy)
+        elif policy is not None:
+            policy_file = directory / "policy.yaml"
+            policy_file.write_text(_text(policy))
+        options = {
+            "kubeconfig": kubeconfig,
+            "cluster-state": cluster_state,
+            "policy": policy_file,
+            "namespace": namespace,
+            "host": LOOPBACK,
+            "port": self.port,
+            "tls-cert": self.certs / "tls.crt",
+            "tls-key": self.certs / "tls.key",
+            "workers": workers,
+        }
+        flags = [f"--{name}={value}" for name, value in options.items() if value]
+        self.process = Process([*_WILLRUN, "serve", *flags], directory / "willrun.log", env)
+
+    def __enter__(self) -> Self:
+        with self._stack:
+            self._stack.callback(self.stop)
+            self.start()
+            self._stack = self._stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._stack:
+            if self._registered:
+                self.unregister()
+
+    @property
+    def cluster(self) -> Cluster:
+        if not self._cluster:
+            raise SetupError("this willrun runs on a cluster state, not on a cluster")
+        return self._cluster
+
+    @property
+    def log(self) -> str:
+        return self.process.log
+
+    def start(self) -> None:
+        """After `stop`, on the same port. Returns once every worker is ready."""
+        self.process.start()
+        ready: set[int] = set()
+
+        def all_ready() -> bool:
+            ready.update(answer["pid"] for answer in self._ask_workers() if answer["ready"])
+            return len(ready) >= self._workers
+
+        self.process.wait_until(all_ready)
+
+    def stop(self) -> None:
+        """As a crash would. For a graceful stop, use `process.stop(grace)`."""
+        self.process.stop()
+        self._http.clear()
+
+    def get(self, path: str) -> urllib3.BaseHTTPResponse:
+        return self._http.request("GET", self.url + path)
+
+    def post(self, path: str, body: Json | bytes) -> urllib3.BaseHTTPResponse:
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        return self._http.request("POST", self.url + path, body=data, headers={"Content-Type": "application/json"})
+
+    def review(self, path: str, obj: Json, old: Json | None = None) -> Json:
+        """The `response` to a create of `obj`, or to an update from `old`."""
+        response: Json = self.post(path, admission_review(obj, old)).json()["response"]
+        return response
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the samples of that name that have these labels."""
+        families = text_string_to_metric_families(self.get("/metrics").data.decode())
+        samples = (sample for family in families for sample in family.samples)
+        return sum(one.value for one in samples if one.name == name and labels.items() <= one.labels.items())
+
+    def set_policy(self, policy: Json | str) -> None:
+        """Returns once every worker has seen it, valid or not."""
+        version = self._write_policy(policy)
+        following: set[int] = set()
+
+        def all_follow() -> bool:
+            answers = self._ask_workers()
+            following.update(one["pid"] for one in answers if one["policy"]["resourceVersion"] == version)
+            return len(following) >= self._workers
+
+        wait_for(all_follow, "the policy to be in force")
+
+    def register(self, failure_policy: str = "Fail") -> None:
+        """Returns once the API server calls both hooks. Fail, so that a broken server cannot pass a test."""
+        if self._registered:
+            self.unregister()
+        bundle = base64.b64encode(self.ca.read_bytes()).decode()
+        self._registered = True
+        for configuration in self._shipped("webhooks.yaml"):
+            for hook in configuration["webhooks"]:
+                hook["clientConfig"] = {"url": self.url + hook["clientConfig"]["service"]["path"], "caBundle": bundle}
+                hook["failurePolicy"] = failure_policy
+            self.cluster.create(configuration)
+        wait_for(lambda: self._probe() == _ANSWERS, "both webhooks to take effect")
+
+    def unregister(self) -> None:
+        for configuration in self._shipped("webhooks.yaml"):
+            self.cluster.delete(configuration["kind"], name_of(configuration))
+        self._registered = False
+
+        def is_gone() -> bool:
+            try:
+                return not self._probe()
+            except ApiError as error:
+                if "failed calling webhook" not in str(error):
+                    raise
+                return False
+
+        wait_for(is_gone, "both webhooks to be gone")
+
+    @contextmanager
+    def unregistered(self) -> Iterator[None]:
+        self.unregister()
+        try:
+            yield
+        finally:
+            self.register()
+
+    def _probe(self) -> set[str]:
+        image = f"{LOOPBACK}:{self.port}/probe"
+        pod = objects.workload("Pod", "probe", image, namespace="default", annotations={"willrun.dev/probe": "true"})
+        return _ANSWERS.intersection(self.cluster.dry_run(pod)[1])
+
+    def _ask_workers(self) -> list[Json]:
+        """Each new connection may reach another worker."""
+        try:
+            return [
+                self._http.request("GET", f"{self.url}/readyz", headers={"Connection": "close"}).json()
+                for _ in range(self._workers**2)
+            ]
+        except urllib3.exceptions.HTTPError:
+            return []
+
+    def _write_policy(self, policy: Json | str) -> str:
+        data = {"data": {"policy.yaml": _text(policy)}}
+        if self.cluster.find("ConfigMap", POLICY, self._namespace):
+            stored = self.cluster.patch("ConfigMap", POLICY, data, self._namespace)
+        else:
+            stored = self.cluster.create(self._shipped("policy.yaml")[0] | data)
+        return str(stored["metadata"]["resourceVersion"])
+
+    def _shipped(self, *files: str) -> list[Json]:
+        texts = ((ROOT / "manifests" / file).read_text().replace(NAMESPACE, self._namespace) for file in files)
+        return [document for text in texts for document in yaml.safe_load_all(text) if document]
+
+
+def admission_review(obj: Json, old: Json | None = None) -> Json:
+    """What the API server sends when an administrator creates `obj`, or updates `old` to it."""
+    group, _, version = obj["apiVersion"].rpartition("/")
+    request = {
+        "uid": str(uuid.uuid4()),
+        "kind": {"group": group, "version": version, "kind": obj["kind"]},
+        "resource": {"group": group, "version": version, "resource": obj["kind"].lower() + "s"},
+        "name": name_of(obj),
+        "namespace": obj["metadata"].get("namespace", "default"),
+        "operation": "UPDATE" if old else "CREATE",
+        "userInfo": {"username": "admin", "groups": ["system:masters", "system:authenticated"]},
+        "object": obj,
+        "oldObject": old,
+        "dryRun": False,
+    }
+    return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+
+
+def _text(policy: Json | str) -> str:
+    return policy if isinstance(policy, str) else yaml.safe_dump(policy)
