@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -10,6 +11,7 @@ from webhook._files.errors import FileError
 from webhook._files.limits import MAX_BYTES, MIB
 
 SUFFIXES = (".yaml", ".yml", ".json")
+STDIN = "<stdin>"
 _TOO_LARGE = f"it is larger than the limit of {MAX_BYTES // MIB} MiB; split it"
 
 
@@ -27,6 +29,11 @@ def files_under(path: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(names) if name[0] != "." and name.lower().endswith(SUFFIXES))
     # Reading these fails in turn, so that each is reported like a file.
     yield from (Path(error.filename) for error in unreadable)
+
+
+def read_input(path: Path) -> tuple[str, bytes]:
+    """The name and content of a file or, for -, of standard input."""
+    return (STDIN, read_stream(sys.stdin.buffer, STDIN)) if str(path) == "-" else (str(path), read_file(path))
 
 
 def read_file(path: Path) -> bytes:

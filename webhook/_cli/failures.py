@@ -1,0 +1,39 @@
+"""Exit status 2, and a sentence in place of a traceback, for whatever keeps a command from its job."""
+
+import traceback
+from pathlib import Path
+from typing import Any
+
+import click
+
+_INTERRUPTED = 130
+
+
+class Failure(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)  # Click's own 1 would read as "something would be denied".
+        except Exception as error:
+            raise Failure(_describe(error)) from error
+
+
+def _describe(error: Exception) -> str:
+    from webhook._cluster.api import ApiError, NoClusterError
+    from webhook._files.errors import FileError
+    from webhook._policy.parse import PolicyError
+
+    if isinstance(error, PolicyError):
+        return f"the policy is not valid:\n{error}"
+    if isinstance(error, ApiError | FileError | NoClusterError | OSError):
+        return str(error)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    # Without the error's own words, which may quote a Secret.
+    return f"a bug in willrun, please report it: {type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
