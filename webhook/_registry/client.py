@@ -1,0 +1,52 @@
+"""All that is remembered of registries under one version of the policy."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from webhook._model.images import ImageQuery
+from webhook._model.knowledge import Cause, Unknown
+from webhook._policy.schema import Registry
+from webhook._registry.credentials import Credentials
+from webhook._registry.errors import NoAnswerError, unexpected_status
+from webhook._registry.hosts import Hosts, Location
+from webhook._registry.lanes import Lanes
+from webhook._registry.memo import Memo
+from webhook._registry.repository import Document, Repository
+from webhook._registry.sessions import Session, SessionMemory
+from webhook._registry.transport import Request, Transport
+
+
+@dataclass(frozen=True, slots=True)
+class Threads:
+    """Each kind of work waits only on kinds below it, so full lanes cannot deadlock."""
+
+    lookups: Lanes = field(default_factory=Lanes)
+    layers: Lanes = field(default_factory=Lanes)
+    issuers: Lanes = field(default_factory=Lanes)
+    resolvers: Lanes = field(default_factory=Lanes)
+
+
+class Client:
+    def __init__(self, registries: Sequence[Registry], threads: Threads, on_request: Callable[[str], None]) -> None:
+        self.hosts = Hosts(registries)
+        self.threads = threads
+        self._transport = Transport(self.hosts, threads.resolvers, on_request)
+        self._credentials = Credentials(self.hosts, self._transport, threads.issuers)
+        self._sessions = SessionMemory()
+        self._documents: Memo[Document] = Memo(mebibytes=16)
+
+    def repositories(self, query: ImageQuery, at: Location, deadline: float) -> Iterator[Repository | Unknown]:
+        """The repository as each credential sees it."""
+        for credential in self._credentials.candidates(query, at, deadline):
+            if isinstance(credential, Unknown):
+                yield credential
+            else:
+                session = Session(at, self.hosts.base_url(at.host), credential, self._transport, self._sessions)
+                yield Repository(session, self._documents)
+
+    def ping(self, host: str, deadline: float) -> None:
+        if "*" in host:
+            raise NoAnswerError(Cause.SKIPPED, f"{host} is a pattern, not a host")
+        response = self._transport.follow(Request("GET", f"{self.hosts.base_url(host)}/v2/", host), deadline)
+        if response.status != 200 and not (response.status == 401 and "WWW-Authenticate" in response.headers):
+            raise unexpected_status(host, response.status)

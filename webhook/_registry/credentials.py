@@ -1,0 +1,130 @@
+"""Which credentials to try for a repository, and in what order."""
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from webhook._model.images import ImageQuery
+from webhook._model.knowledge import Cause, Unknown
+from webhook._policy.schema import CredentialProvider
+from webhook._registry.cloud import sign_in
+from webhook._registry.errors import NoAnswerError
+from webhook._registry.hosts import Hosts, Location
+from webhook._registry.keyring import Credential, Entry, InvalidDockerConfigError, matching, parse_docker_config
+from webhook._registry.lanes import Lanes, result_by
+from webhook._registry.memo import Memo
+from webhook._registry.plugins import run_plugin
+from webhook._registry.transport import Transport
+
+MAX_CREDENTIALS = 16
+_RETRY_SECONDS = 5
+
+_Issued = tuple[Hashable, list[Entry], float]  # The key to keep it under, and for how many seconds.
+
+
+class Credentials:
+    def __init__(self, hosts: Hosts, transport: Transport, issuers: Lanes) -> None:
+        self._hosts = hosts
+        self._transport = transport
+        self._issuers = issuers
+        self._issued: Memo[list[Entry] | Unknown] = Memo(mebibytes=4)
+
+    def candidates(self, query: ImageQuery, at: Location, deadline: float) -> Iterator[Credential | Unknown | None]:
+        """Lazily, so that no plugin runs once a pull secret has served.
+
+        An Unknown stands for a credential that could not be had. None is anonymous, tried only if nothing matched.
+        """
+        seen: set[Credential] = set()
+        for candidate in self._from_every_source(query, at, deadline):
+            if isinstance(candidate, Unknown):
+                yield candidate
+            elif len(seen) == MAX_CREDENTIALS:
+                yield Unknown(Cause.UNAUTHORIZED, f"more than {MAX_CREDENTIALS} credentials match {at.host}")
+                return
+            elif candidate not in seen:
+                seen.add(candidate)
+                yield candidate
+        if not seen:
+            yield None
+
+    def _from_every_source(self, query: ImageQuery, at: Location, deadline: float) -> Iterator[Credential | Unknown]:
+        entries = []
+        for secret in query.pull_secrets:
+            owner = (query.namespace, hashlib.sha256(secret.content).digest())
+            try:
+                entries += parse_docker_config(secret.content, legacy=secret.legacy, owner=owner)
+            except InvalidDockerConfigError as error:
+                yield Unknown(Cause.UNAUTHORIZED, f"the pull secret {secret.name} {error}")
+        yield from matching(entries, at.host, at.path)
+
+        settings = self._hosts.settings(at.host)
+        sources: list[Callable[[], list[Entry] | Unknown]] = [_read_docker_config]
+        if settings.credential_provider:
+            sources.append(partial(self._from_plugin, settings.host, settings.credential_provider, at, deadline))
+        if settings.identity:
+            sources.append(partial(self._from_cloud, settings.host, settings.identity, at.host, deadline))
+        for source in sources:
+            found = source()
+            yield from [found] if isinstance(found, Unknown) else matching(found, at.host, at.path)
+
+    def _from_plugin(
+        self, pattern: str, provider: CredentialProvider, at: Location, deadline: float
+    ) -> list[Entry] | Unknown:
+        keys = {"Image": (pattern, at.host, at.path), "Registry": (pattern, at.host), "Global": (pattern,)}
+
+        def issue() -> _Issued:
+            response = run_plugin(provider, at.host, at.path)
+            return keys.get(response.cache_key_type, keys["Image"]), response.entries, response.cache_seconds
+
+        return self._obtain(pattern, list(keys.values()), issue, f"the credential provider for {at.host}", deadline)
+
+    def _from_cloud(self, pattern: str, identity: str, host: str, deadline: float) -> list[Entry] | Unknown:
+        def issue() -> _Issued:
+            credential, seconds = sign_in(identity, host, self._hosts.base_url(host), self._transport)
+            return host, [Entry(host, "", credential)], seconds
+
+        return self._obtain(pattern, [host], issue, f"the {identity} identity for {host}", deadline)
+
+    def _obtain(
+        self, pattern: str, keys: Sequence[Hashable], issue: Callable[[], _Issued], who: str, deadline: float
+    ) -> list[Entry] | Unknown:
+        """Issuing has its own thread and may outlast the deadline: the next look-up then finds the result."""
+
+        def remembered() -> list[Entry] | Unknown | None:
+            return next((found for key in keys if (found := self._issued.get(key)) is not None), None)
+
+        def issue_once() -> list[Entry] | Unknown:
+            with self._issued.turn(keys[0], who, deadline):
+                if (found := remembered()) is not None:
+                    return found
+                try:
+                    key, entries, seconds = issue()
+                except NoAnswerError as error:
+                    self._issued.put(keys[0], error.unknown, seconds=_RETRY_SECONDS)
+                    return error.unknown
+                size = sum(len(entry.credential.password) for entry in entries)
+                self._issued.put(key, entries, seconds=seconds, size=size)
+                return entries
+
+        if (found := remembered()) is not None:
+            return found
+        try:
+            # A quarter of the time is kept back, since a public image needs no credential.
+            patience = deadline - (deadline - time.monotonic()) / 4
+            return result_by(patience, self._issuers.submit(pattern, issue_once), who)
+        except NoAnswerError as error:
+            return error.unknown
+
+
+def _read_docker_config() -> list[Entry] | Unknown:
+    """Read each time, since a mounted Secret changes in place."""
+    try:
+        folder = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
+        return parse_docker_config((folder / "config.json").read_bytes())
+    except (OSError, RuntimeError):  # The second is for a user with no home.
+        return []
+    except InvalidDockerConfigError as error:
+        return Unknown(Cause.UNAUTHORIZED, f"willrun's Docker config file {error}")

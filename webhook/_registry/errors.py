@@ -1,0 +1,29 @@
+"""How a look-up ends without an answer."""
+
+from webhook._model.knowledge import Cause, Unknown
+
+
+class NoAnswerError(Exception):
+    """`detail` is shown to users, so it holds no secret and no text that the remote side chose."""
+
+    def __init__(self, cause: Cause, detail: str) -> None:
+        super().__init__(detail)
+        self.unknown = Unknown(cause, detail)
+
+
+def too_slow(who: str) -> NoAnswerError:
+    return NoAnswerError(Cause.TIMEOUT, f"{who} did not answer in time")
+
+
+def bad_response(who: str, what: str) -> NoAnswerError:
+    return NoAnswerError(Cause.BAD_RESPONSE, f"{who} sent {what}")
+
+
+def unexpected_status(who: str, status: int) -> NoAnswerError:
+    if status in (401, 403):
+        cause = Cause.UNAUTHORIZED
+    elif status == 429:
+        cause = Cause.RATE_LIMITED
+    else:
+        cause = Cause.UNREACHABLE if status >= 500 else Cause.BAD_RESPONSE
+    return NoAnswerError(cause, f"{who} answered {status}")

@@ -1,0 +1,97 @@
+"""Docker config files and pull secrets, matched to an image as the kubelet matches them."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from webhook._model.image_names import DOCKER_HUB
+from webhook._registry.documents import json_object, text_at
+from webhook._registry.hosts import host_matches
+
+_HUB_KEY = "index.docker.io"
+# Each key is compiled as a pattern, so their number and length are bounded.
+_MAX_ENTRIES = 1024
+_MAX_KEY = 512
+
+Owner = tuple[str, bytes] | None
+"""A namespace and the hash of its pull secret. None is willrun itself, whose credentials serve every namespace."""
+
+
+class InvalidDockerConfigError(ValueError):
+    """The message completes the sentence "X ...", and quotes nothing from the file."""
+
+
+@dataclass(frozen=True, slots=True)
+class Credential:
+    username: str = field(repr=False)
+    password: str = field(repr=False)
+    owner: Owner = field(default=None, repr=False)
+
+    @property
+    def basic(self) -> str:
+        pair = f"{self.username}:{self.password}".encode(errors="surrogateescape")
+        return f"Basic {b64encode(pair).decode()}"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    host: str
+    path: str
+    credential: Credential
+
+
+def parse_docker_config(content: bytes, *, legacy: bool = False, owner: Owner = None) -> list[Entry]:
+    document = json_object(content)
+    if document is None:
+        raise InvalidDockerConfigError("is not a JSON object")
+    auths = document if legacy else _folded(document).get("auths") or {}
+    if not isinstance(auths, dict):
+        raise InvalidDockerConfigError("has an auths that is not an object")
+    return parse_entries(auths, owner)
+
+
+def parse_entries(auths: Mapping[str, object], owner: Owner = None) -> list[Entry]:
+    if len(auths) > _MAX_ENTRIES:
+        raise InvalidDockerConfigError(f"names more than {_MAX_ENTRIES} registries")
+    entries = []
+    for key, value in auths.items():
+        fields = _folded(value)
+        username, password = text_at(fields, "username"), text_at(fields, "password")
+        if auth := text_at(fields, "auth"):
+            username, password = decode_auth(auth)
+        if (username or password) and len(key) <= _MAX_KEY:
+            entries.append(Entry(*_split_key(key), Credential(username, password, owner)))
+    return entries
+
+
+def decode_auth(auth: str) -> tuple[str, str]:
+    try:
+        pair = b64decode("".join(auth.split()).rstrip("=") + "==").decode(errors="surrogateescape")
+    except ValueError:
+        pair = ""
+    username, colon, password = pair.partition(":")
+    if not colon:
+        raise InvalidDockerConfigError("has an auth that is not user:password in base64")
+    return username, password
+
+
+def matching(entries: Iterable[Entry], host: str, path: str) -> list[Credential]:
+    """The most particular key first."""
+    ordered = sorted(entries, key=lambda entry: entry.host + entry.path, reverse=True)
+    found = [entry for entry in ordered if host_matches(entry.host, host) and f"/{path}".startswith(entry.path)]
+    if not found and host == DOCKER_HUB:
+        found = [entry for entry in ordered if (entry.host, entry.path) == (_HUB_KEY, "")]
+    return [entry.credential for entry in found]
+
+
+def _folded(value: object) -> dict[str, object]:
+    """Go reads field names in any case."""
+    return {name.lower(): item for name, item in value.items()} if isinstance(value, dict) else {}
+
+
+def _split_key(key: str) -> tuple[str, str]:
+    host, slash, path = key.removeprefix("https://").removeprefix("http://").partition("/")
+    path = slash + path
+    if path.startswith(("/v1/", "/v2/")):
+        path = path[3:]
+    return host, "" if path == "/" else path

@@ -1,0 +1,77 @@
+"""Threads, shared out by host so that a slow one cannot take them all."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from webhook._model.knowledge import Cause
+from webhook._registry.errors import NoAnswerError, too_slow
+
+T = TypeVar("T")
+
+THREADS_PER_HOST = 8
+MAX_THREADS = 128
+_SHARED_THREADS = 64  # The rest are kept for hosts that have none.
+WAITING_PER_HOST = 1024
+_MAX_WAITING = 4096
+
+
+@dataclass(slots=True)
+class _Lane:
+    threads: int = 0
+    waiting: deque[tuple[Callable[[], Any], Future[Any]]] = field(default_factory=deque)
+
+
+class Lanes:
+    """Threads are daemons and last only while their host has work, so nothing holds up an exit."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._lanes: dict[str, _Lane] = {}
+        self._threads = 0
+        self._waiting = 0
+
+    def submit(self, host: str, work: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+        with self._lock:
+            lane = self._lanes.get(host) or _Lane()
+            if lane.threads < THREADS_PER_HOST and self._threads < (_SHARED_THREADS if lane.threads else MAX_THREADS):
+                threading.Thread(target=self._drain, args=(host, lane), name="registry", daemon=True).start()
+                lane.threads += 1
+                self._threads += 1
+            elif not lane.threads or len(lane.waiting) >= WAITING_PER_HOST or self._waiting >= _MAX_WAITING:
+                raise NoAnswerError(Cause.OVERLOADED, f"too many look-ups are waiting to ask {host}")
+            self._lanes[host] = lane
+            lane.waiting.append((work, future))
+            self._waiting += 1
+        return future
+
+    def _drain(self, host: str, lane: _Lane) -> None:
+        while True:
+            with self._lock:
+                if not lane.waiting:
+                    lane.threads -= 1
+                    self._threads -= 1
+                    if not lane.threads:
+                        del self._lanes[host]
+                    return
+                work, future = lane.waiting.popleft()
+                self._waiting -= 1
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except Exception as error:
+                    future.set_exception(error)
+
+
+def result_by(deadline: float, future: Future[T], who: str) -> T:
+    """Work that has started carries on past the deadline; work that has not is dropped."""
+    try:
+        return future.result(deadline - time.monotonic())
+    except TimeoutError:
+        future.cancel()
+        raise too_slow(who) from None

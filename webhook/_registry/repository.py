@@ -1,0 +1,127 @@
+"""One repository at one location, as one user sees it. None and False mean that the registry said 404."""
+
+import hashlib
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import TypeVar, cast
+from urllib.parse import urlencode
+
+from webhook._model.image_names import is_digest
+from webhook._model.knowledge import Cause
+from webhook._registry.documents import json_object, text_at
+from webhook._registry.errors import NoAnswerError, bad_response, unexpected_status
+from webhook._registry.manifests import (
+    ACCEPT,
+    Config,
+    Index,
+    InvalidDocumentError,
+    Manifest,
+    parse_config,
+    parse_manifest,
+)
+from webhook._registry.memo import Memo
+from webhook._registry.sessions import Session
+from webhook._registry.transport import Request, Response
+
+MAX_DOCUMENT = 4 << 20
+_NOT_FOUND_CODES = ("MANIFEST_UNKNOWN", "NAME_UNKNOWN", "BLOB_UNKNOWN", "NOT_FOUND")  # The last is Harbor's.
+
+Document = Index | Manifest | Config
+D = TypeVar("D", bound=Document)
+
+
+@dataclass(frozen=True, slots=True)
+class Repository:
+    session: Session
+    documents: Memo[Document]
+
+    def resolve(self, target: str, deadline: float) -> str | None:
+        """The digest of a tag or digest that exists now. Docker Hub counts GETs, so a HEAD comes first."""
+        response = self._request("HEAD", "manifests", target, deadline)
+        digest = response.headers.get("Docker-Content-Digest", "")
+        if response.status == 200 and is_digest(digest):
+            return target if is_digest(target) else digest
+        if response.status not in (200, 404, 405):
+            raise unexpected_status(self._host, response.status)
+        content = self._get("manifests", target, deadline)
+        if content is None:
+            return None
+        digest = target if is_digest(target) else _digest_of(content, "sha256")
+        self._keep("manifests", digest, content, parse_manifest)
+        return digest
+
+    def manifest(self, digest: str, deadline: float) -> Index | Manifest | None:
+        return self._document("manifests", digest, parse_manifest, deadline)
+
+    def config(self, digest: str, deadline: float) -> Config | None:
+        return self._document("blobs", digest, parse_config, deadline)
+
+    def has_blob(self, digest: str, deadline: float) -> bool:
+        """A redirect counts as present: storage is often out of our reach, and its 404 would prove nothing."""
+        response = self._request("HEAD", "blobs", digest, deadline, follow=False)
+        if response.status in (404, 405):
+            response = self._request("GET", "blobs", digest, deadline, follow=False)
+        if response.status == 200 or response.is_redirect:
+            return True
+        self._require_not_found(response)
+        return False
+
+    @property
+    def _host(self) -> str:
+        return self.session.at.host
+
+    def _key(self, kind: str, digest: str) -> Hashable:
+        """Knowing a digest is no right to its content, so the key holds the repository and whose secret opened it."""
+        credential = self.session.credential
+        return self.session.at, credential.owner if credential else None, kind, digest
+
+    def _document(self, kind: str, digest: str, parse: Callable[[bytes], D], deadline: float) -> D | None:
+        key = self._key(kind, digest)
+        with self.documents.turn(key, self._host, deadline):
+            if document := self.documents.get(key):
+                return cast(D, document)
+            content = self._get(kind, digest, deadline)
+            return None if content is None else self._keep(kind, digest, content, parse)
+
+    def _keep(self, kind: str, digest: str, content: bytes, parse: Callable[[bytes], D]) -> D:
+        try:
+            document = parse(content)
+        except InvalidDocumentError as error:
+            raise bad_response(self._host, str(error)) from None
+        if _digest_of(content, digest.partition(":")[0]) != digest:
+            raise bad_response(self._host, "content that does not match its digest")
+        self.documents.put(self._key(kind, digest), document, seconds=math.inf, size=len(content))
+        return document
+
+    def _get(self, kind: str, reference: str, deadline: float) -> bytes | None:
+        response = self._request("GET", kind, reference, deadline)
+        if response.status == 200:
+            return response.body
+        self._require_not_found(response)
+        return None
+
+    def _request(self, method: str, kind: str, reference: str, deadline: float, *, follow: bool = True) -> Response:
+        """With `follow` off, only the status is wanted, and no body is downloaded."""
+        at = self.session.at
+        url = f"{self.session.base_url}/v2/{at.path}/{kind}/{reference}"
+        if at.mirror_of:
+            url += "?" + urlencode({"ns": at.mirror_of})  # How containerd tells a mirror which registry it stands for.
+        headers = {"Accept": ACCEPT if kind == "manifests" else "*/*"}
+        request = Request(method, url, at.host, headers, limit=MAX_DOCUMENT if follow else 0)
+        return self.session.request(request, deadline, follow=follow)
+
+    def _require_not_found(self, response: Response) -> None:
+        """Web servers, ingresses and proxies say 404 too. Only a registry says it in the API's error format."""
+        if response.status != 404:
+            raise unexpected_status(self._host, response.status)
+        errors = (json_object(response.body) or {}).get("errors")
+        if not isinstance(errors, list) or not (
+            "Docker-Distribution-API-Version" in response.headers
+            or any(text_at(error, "code") in _NOT_FOUND_CODES for error in errors)
+        ):
+            raise NoAnswerError(Cause.BAD_RESPONSE, f"{self._host} answered 404, but not as a registry does")
+
+
+def _digest_of(content: bytes, algorithm: str) -> str:
+    return f"{algorithm}:{hashlib.new(algorithm, content).hexdigest()}"

@@ -1,0 +1,113 @@
+"""Requests to a registry as one user: challenges, tokens and rate limits."""
+
+import re
+import time
+from dataclasses import dataclass, field, replace
+from email.utils import mktime_tz, parsedate_tz
+from urllib.parse import urlencode
+
+from webhook._model.knowledge import Unknown
+from webhook._registry.challenges import parse_challenges
+from webhook._registry.documents import json_object, text_at
+from webhook._registry.errors import NoAnswerError, bad_response, unexpected_status
+from webhook._registry.hosts import Location
+from webhook._registry.keyring import Credential
+from webhook._registry.memo import Memo
+from webhook._registry.transport import Request, Response, Transport
+
+_DEFAULT_TOKEN_SECONDS = 60
+_MAX_TOKEN_SECONDS = 3600
+_DEFAULT_PAUSE_SECONDS = 5
+_MAX_PAUSE_SECONDS = 600
+_FITS_A_HEADER = re.compile(r"[!-~]+")
+
+
+@dataclass(frozen=True, slots=True)
+class SessionMemory:
+    """Every key holds the credential, and so its owner: no namespace uses or suffers what another's secret earned."""
+
+    authorizations: Memo[str] = field(default_factory=lambda: Memo(mebibytes=8))
+    pauses: Memo[Unknown] = field(default_factory=lambda: Memo(mebibytes=1))
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    at: Location
+    base_url: str
+    credential: Credential | None
+    transport: Transport
+    memory: SessionMemory
+
+    def request(self, request: Request, deadline: float, *, follow: bool) -> Response:
+        if (pause := self.memory.pauses.get((self.at.host, self.credential))) is not None:
+            raise NoAnswerError(pause.cause, pause.detail)
+        send = self.transport.follow if follow else self.transport.send
+        authorization = self.memory.authorizations.get((self.at, self.credential))
+        response = send(_signed(request, authorization), deadline)
+        challenge = response
+        if response.status in (403, 404) and self.credential and not authorization:
+            # Some registries hide a private repository from strangers, and challenge only here.
+            challenge = self.transport.follow(Request("GET", f"{self.base_url}/v2/", self.at.host), deadline)
+        # A host that we were redirected to has no claim to these credentials.
+        if challenge.status == 401 and not challenge.elsewhere:
+            renewed = self._authorize(challenge, authorization, deadline)
+            if renewed and renewed != authorization:
+                response = send(_signed(request, renewed), deadline)
+        self._heed_rate_limit(response, self.at.host)
+        return response
+
+    def _authorize(self, challenge: Response, refused: str | None, deadline: float) -> str | None:
+        challenges = parse_challenges(challenge.headers.get("WWW-Authenticate", ""))
+        key, authorizations = (self.at, self.credential), self.memory.authorizations
+        with authorizations.turn(key, self.at.host, deadline):
+            if (current := authorizations.get(key)) and current != refused:
+                return current
+            authorizations.forget(key)
+            if "realm" in challenges.get("bearer", {}):
+                authorization, seconds = self._fetch_token(challenges["bearer"], deadline)
+            elif "basic" in challenges and self.credential:
+                authorization, seconds = self.credential.basic, _MAX_TOKEN_SECONDS
+            else:
+                return None
+            authorizations.put(key, authorization, seconds=seconds, size=len(authorization))
+            return authorization
+
+    def _fetch_token(self, challenge: dict[str, str], deadline: float) -> tuple[str, float]:
+        who, realm = f"the token service of {self.at.host}", challenge["realm"]
+        # The scope is ours, whatever the challenge asks for: a token should be good for no more than this pull.
+        query = {"service": challenge.get("service"), "scope": f"repository:{self.at.path}:pull"}
+        url = realm + ("&" if "?" in realm else "?") + urlencode({k: v for k, v in query.items() if v})
+        basic = self.credential.basic if self.credential else None
+        response = self.transport.follow(_signed(Request("GET", url, who), basic), deadline)
+        self._heed_rate_limit(response, who)
+        if response.status != 200:
+            raise unexpected_status(who, response.status)
+        grant = json_object(response.body) or {}
+        token = text_at(grant, "token") or text_at(grant, "access_token")
+        if not _FITS_A_HEADER.fullmatch(token):
+            raise bad_response(who, "no token")
+        seconds = grant.get("expires_in")
+        if not isinstance(seconds, int | float) or seconds <= 0:
+            seconds = _DEFAULT_TOKEN_SECONDS
+        return f"Bearer {token}", 0.9 * min(seconds, _MAX_TOKEN_SECONDS)
+
+    def _heed_rate_limit(self, response: Response, who: str) -> None:
+        retry_after = response.headers.get("Retry-After", "")
+        if response.status == 429 or (response.status == 503 and retry_after):
+            error = unexpected_status(who, response.status)
+            self.memory.pauses.put((self.at.host, self.credential), error.unknown, seconds=pause_seconds(retry_after))
+            raise error
+
+
+def pause_seconds(retry_after: str) -> float:
+    """Retry-After holds seconds or a date."""
+    try:
+        date = parsedate_tz(retry_after)
+        seconds = mktime_tz(date) - time.time() if date else int(retry_after)
+    except (ValueError, OverflowError):
+        return _DEFAULT_PAUSE_SECONDS
+    return min(max(seconds, 1), _MAX_PAUSE_SECONDS)
+
+
+def _signed(request: Request, authorization: str | None) -> Request:
+    return replace(request, headers={**request.headers, "Authorization": authorization}) if authorization else request

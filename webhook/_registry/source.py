@@ -1,0 +1,87 @@
+"""The image source that asks real registries."""
+
+import logging
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from functools import partial
+from typing import NamedTuple
+
+from webhook._model.images import ContentQuery, ImageQuery
+from webhook._model.knowledge import Cause, Unknown
+from webhook._policy.schema import Registry
+from webhook._registry.client import Client, Threads
+from webhook._registry.errors import NoAnswerError
+from webhook._registry.flights import Answer, Flights, Query
+from webhook._registry.lookup import Lookup
+
+log = logging.getLogger(__name__)
+
+
+class _Generation(NamedTuple):
+    """Replaced whole when the policy changes, so nothing learnt under the old one survives."""
+
+    registries: Sequence[Registry]
+    client: Client
+    flights: Flights
+
+
+class Registries:
+    """An ImageSource. `settings` returns the same object until the policy changes.
+
+    `on_request` gets each HTTP request's outcome: 2xx, 3xx, 401, 403, 404, 429, 4xx, 5xx, timeout or error.
+    """
+
+    def __init__(
+        self, settings: Callable[[], Sequence[Registry]], on_request: Callable[[str], None] = lambda outcome: None
+    ) -> None:
+        self._settings = settings
+        self._on_request = on_request
+        self._threads = Threads()
+        self._lock = threading.Lock()
+        self._generation: _Generation | None = None
+
+    def recall(self, query: Query) -> tuple[Answer] | None:
+        generation = self._generation
+        return generation.flights.recall(query) if generation and generation.registries is self._settings() else None
+
+    def ask(self, query: Query, deadline: float) -> Future[Answer]:
+        return self._current().flights.ask(query, _image_of(query).name.host, deadline)
+
+    def ping(self, host: str, deadline: float) -> Unknown | None:
+        """None if the host answers as a registry does, if only to ask for credentials. Blocks."""
+        try:
+            self._current().client.ping(host, deadline)
+        except NoAnswerError as error:
+            return error.unknown
+        return None
+
+    def _current(self) -> _Generation:
+        with self._lock:
+            registries = self._settings()
+            if not self._generation or self._generation.registries is not registries:
+                client = Client(registries, self._threads, self._on_request)
+                flights = Flights(self._threads.lookups, partial(_look_up, client))
+                self._generation = _Generation(registries, client, flights)
+            return self._generation
+
+
+def _image_of(query: Query) -> ImageQuery:
+    return query.image if isinstance(query, ContentQuery) else query
+
+
+def _look_up(client: Client, query: Query, deadline: float) -> Answer:
+    image = _image_of(query)
+    if client.hosts.settings(image.name.host).skip:
+        return Unknown(Cause.SKIPPED, f"the policy skips {image.name.host}")
+    lookup = Lookup(client, image, deadline)
+    try:
+        return lookup.content(query.build) if isinstance(query, ContentQuery) else lookup.image()
+    except NoAnswerError as error:
+        return error.unknown
+    except Exception as error:
+        # The exception's own message may quote a header or a secret.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        log.error("looking up %s failed with %s\n%s", image.name, type(error).__name__, frames)
+        return Unknown(Cause.INTERNAL, f"looking up an image at {image.name.host} failed inside willrun")
