@@ -8,6 +8,7 @@ with FaultyRegistry(registry) as front:
 import base64
 import json
 import socket
+import ssl
 import threading
 import uuid
 from collections.abc import Callable, Mapping
@@ -92,9 +93,9 @@ class _Listener(ThreadingHTTPServer):
 
 
 class LoopbackServer:
-    """Plain HTTP on loopback, inside `with`. Keeps every request that it gets."""
+    """Serves inside `with`, and keeps every request that it gets."""
 
-    def __init__(self, answer: Callable[[Request], Reply | None]) -> None:
+    def __init__(self, answer: Callable[[Request], Reply | None], tls: ssl.SSLContext | None = None) -> None:
         self.requests: list[Request] = []
         self._answer = answer
         self._closing = threading.Event()
@@ -117,9 +118,11 @@ class LoopbackServer:
                 pass
 
         self._listener = _Listener((LOOPBACK, 0), Handler)
+        if tls:
+            self._listener.socket = tls.wrap_socket(self._listener.socket, server_side=True)
         self.port = self._listener.server_port
         self.host = f"{LOOPBACK}:{self.port}"
-        self.url = f"http://{self.host}"
+        self.url = f"{'https' if tls else 'http'}://{self.host}"
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._listener.serve_forever, args=(0.01,), daemon=True).start()
