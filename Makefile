@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --all-extras pyproject.toml
 
 .DEFAULT_GOAL := help
-.PHONY: help run test lint lock
+.PHONY: help run test test-node test-kind manifests lint lock fuzz
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -15,11 +15,24 @@ run: $(INSTALLED) ## Show the examples on a throwaway cluster, without and with 
 test: $(INSTALLED) ## Run the tests; ARGS='-k name' goes to pytest
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
+test-node: $(INSTALLED) ## Build the image and run tests/e2e on a real kubelet, in private namespaces; needs root
+	$(BIN)/python -m testbed.node_sandbox $(BIN)/pytest tests/e2e --cluster=node $(ARGS)
+
+test-kind: $(INSTALLED) ## Build the image and run tests/e2e on kind; needs a Docker engine
+	$(BIN)/pytest tests/e2e --cluster=kind $(ARGS)
+
 lint: $(INSTALLED) ## Check style, types and layers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+manifests: $(INSTALLED) ## Generate manifests/ from the chart
+	$(BIN)/python -m testbed.manifests
+
+fuzz: $(INSTALLED) ## Fuzz each parser for 20 s; FUZZ='300 quantity' picks the seconds and one parser
+	$(BIN)/pip install --quiet --disable-pip-version-check atheris
+	$(BIN)/python -m fuzz $(or $(FUZZ),20)
 
 lock: $(INSTALLED) ## Bring requirements/ in line with pyproject.toml
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
