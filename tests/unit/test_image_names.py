@@ -36,6 +36,7 @@ def test_a_reference_is_normalised(text, parts):
         ("a___b", "a repository is"),
         ("r.test//app", "a repository is"),
         ("r.test/../app", "a repository is"),
+        ("[1]/a", "a repository is"),
         ("${IMAGE}", "a repository is"),
         ("app:1:2", "a repository is"),
         ("team/App", "must be lower case"),

@@ -1,0 +1,1 @@
+"""Fuzzing of the parsers that read other people's text: make fuzz."""
