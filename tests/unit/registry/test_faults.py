@@ -241,10 +241,11 @@ def test_a_hanging_host_fills_only_its_own_lane(registry, front, image):
 
 
 def test_many_hanging_hosts_are_refused_rather_than_queued(names, gate):
-    source = source_for()
+    source, resolving = source_for(), []
     for number in range(MAX_THREADS):
-        names[f"slow-{number}.test"] = lambda: gate.wait() and "127.0.0.1"
+        names[f"slow-{number}.test"] = lambda: resolving.append(1) or (gate.wait() and "127.0.0.1")
         start(source, f"slow-{number}.test/app")
+    wait_for(lambda: len(resolving) == MAX_THREADS)
     assert ask(source, "one-more.test/app").cause is Cause.OVERLOADED
 
 
