@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal
 
+from webhook._model.knowledge import Unknown
 from webhook._model.objects import Path
 
 
@@ -53,3 +54,12 @@ class Finding:
 class Verdict:
     finding: Finding
     action: Action
+
+
+@dataclass(frozen=True, slots=True)
+class Unchecked:
+    """What a check had to leave out, and why."""
+
+    check: CheckId
+    subject: str
+    why: Unknown

@@ -11,6 +11,11 @@ class Kind:
     namespaced: bool = True
     versions: tuple[str, ...] = ("v1",)  # In order of preference.
 
+    @property
+    def is_optional(self) -> bool:
+        """Whether it is served only where an add-on is installed."""
+        return self.group.endswith((".x-k8s.io", "karpenter.sh", "openshift.io", "openreports.io"))
+
     def api_version(self, version: str | None = None) -> str:
         return f"{self.group}/{version or self.versions[0]}".removeprefix("/")
 

@@ -25,11 +25,15 @@ def namespace_of(obj: Json) -> str:
 
 
 def labels_of(obj: Json) -> dict[str, str]:
-    return dig(obj, "metadata", "labels") or {}
+    return _mapping(dig(obj, "metadata", "labels"))
 
 
 def annotations_of(obj: Json) -> dict[str, str]:
-    return dig(obj, "metadata", "annotations") or {}
+    return _mapping(dig(obj, "metadata", "annotations"))
+
+
+def _mapping(value: object) -> dict[str, str]:
+    return value if isinstance(value, dict) else {}
 
 
 def controller_of(obj: Json) -> Json | None:

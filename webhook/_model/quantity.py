@@ -14,6 +14,7 @@ _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "
 _QUANTITY = re.compile(
     r"([+-]?(?:\d{1,40}(?:\.\d{0,40})?|\.\d{1,40}))(?:([KMGTPE]i|[numkMGTPE]?)|[eE]([+-]?\d{1,2}))", re.ASCII
 )
+_PERCENTAGE = re.compile(r"\d{1,9}%", re.ASCII)
 
 
 class InvalidQuantityError(ValueError):
@@ -50,3 +51,12 @@ def format_quantity(resource: str, thousandths: int) -> str:
         size, suffix = max(((size, suffix) for suffix, size in units.items() if not whole % size), default=(1, ""))
         return f"{whole // size}{suffix}"
     return str(whole)
+
+
+def share_of(share: object, total: int, *, round_up: bool = True) -> int | None:
+    """A count, or a percentage of `total`, as in maxUnavailable. None for anything else."""
+    if isinstance(share, int):
+        return share
+    if not isinstance(share, str) or not _PERCENTAGE.fullmatch(share):
+        return None
+    return (int(share[:-1]) * total + (99 if round_up else 0)) // 100
