@@ -1,0 +1,68 @@
+"""Questions for a cluster, and what can answer them."""
+
+from concurrent.futures import Future
+from typing import Any, NamedTuple, Protocol
+
+from webhook._facts.node_index import NodeIndex
+from webhook._model.image_names import ImageName
+from webhook._model.kinds import Kind
+from webhook._model.knowledge import Unknown
+
+AUTOSCALER_STATUS = "cluster-autoscaler-status"
+# Objects come trimmed to the fields in use, and two kinds gain a field.
+NODE_GROUPS_ANNOTATION = "willrun.dev/node-groups"  # On the autoscaler's ConfigMap: its groups, comma-separated.
+PULL_SECRET_FIELD = "_pullSecret"  # On a Secret: a PullSecret.
+
+
+class Get(NamedTuple):
+    """Answered by the object, or by None when it does not exist."""
+
+    kind: Kind
+    namespace: str
+    name: str
+
+
+class List(NamedTuple):
+    """Answered by a tuple of objects. An empty namespace means all of them."""
+
+    kind: Kind
+    namespace: str = ""
+    labels: str = ""  # key=value,key=value
+    name: str = ""
+    sample: bool = False  # A few will do.
+
+
+class MayRead(NamedTuple):
+    """Answered by a bool."""
+
+    user: bytes  # The request's userInfo, as JSON.
+    what: Get
+
+
+class IsCurrent(NamedTuple):
+    """Answered by an Unknown unless the cache of this kind is known to have missed nothing."""
+
+    kind: Kind
+
+
+Query = Get | List | MayRead | IsCurrent
+
+
+class ClusterSource(Protocol):
+    """Any query may be answered by an Unknown."""
+
+    def nodes(self) -> NodeIndex | Unknown: ...
+
+    def some_node_lists(self, image: ImageName) -> bool: ...
+
+    def recall(self, query: Query) -> tuple[Any] | None:
+        """The answer that is at hand, if any, in a tuple of one. Does no I/O."""
+
+    def ask(self, query: Query, deadline: float) -> Future[Any]:
+        """Ask afresh, without blocking. `deadline` is on the monotonic clock. The future never raises."""
+
+
+def answered(answer: Any) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_result(answer)
+    return future
