@@ -1,0 +1,170 @@
+"""A template, read as the Pod that it will become."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import orjson
+
+from webhook._facts.facts import Facts
+from webhook._facts.nodes import OS_LABEL, Trait, as_scheduled
+from webhook._facts.queries import List
+from webhook._model.kinds import CLAIM, LIMIT_RANGE, NAMESPACE, POD, RUNTIME_CLASS, VOLUME
+from webhook._model.knowledge import Unknown
+from webhook._model.objects import Json, Path, annotations_of, dig
+from webhook._model.quantity import Amounts, parse_amounts
+from webhook._model.workload import Workload
+from webhook._placement.constraints import Constraint, Requirement, Source, label_is, read_requirements, read_term
+from webhook._placement.resources import PodResources, read_resources
+from webhook._placement.taints import Toleration, read_tolerations
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+_OPENSHIFT_SELECTOR = "openshift.io/node-selector"
+_NAMESPACE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
+_NAMESPACE_TOLERATIONS = "scheduler.alpha.kubernetes.io/defaultTolerations"
+# nodeName skips the scheduler, and the kubelet minds only NoExecute.
+_IGNORE_NO_SCHEDULE = Toleration("", "Exists", "", "NoSchedule")
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    workload: Workload
+    constraints: tuple[Constraint, ...]  # In the order in which they are blamed.
+    tolerations: tuple[Toleration, ...]
+    resources: PodResources
+    requests: Amounts  # As the scheduler counts them, zeros left out.
+    # The namespace's node selector, while nothing shows that the plugin which applies it is switched on.
+    doubtful: tuple[Constraint, ...]
+    volume_gaps: tuple[Unknown, ...]  # Volumes that could not be read. They could only add constraints.
+
+    @property
+    def skips_scheduler(self) -> bool:
+        return bool(self.workload.pod_spec.get("nodeName"))
+
+    def tolerating(self, tolerations: list[Json]) -> "Demand":
+        return replace(self, tolerations=self.tolerations + read_tolerations(tolerations))
+
+
+def uses_default_scheduler(workload: Workload) -> bool:
+    return workload.pod_spec.get("schedulerName") in (None, "", "default-scheduler")
+
+
+def read_demand(workload: Workload, facts: Facts, tolerations: list[Json]) -> Demand | Unknown:
+    """Unknown where a fact is missing that could have made the Pod easier to place."""
+    spec = workload.pod_spec
+    namespaces = facts.ambient(List(NAMESPACE, name=workload.namespace))
+    class_name = spec.get("runtimeClassName")
+    runtime_class = facts.get(RUNTIME_CLASS, "", class_name) if class_name else None
+    if isinstance(namespaces, Unknown):
+        return namespaces
+    if isinstance(runtime_class, Unknown):
+        return runtime_class
+    annotations = annotations_of(namespaces[0]) if namespaces else {}
+
+    gaps: list[Unknown] = []
+    constraints = list(own_constraints(workload))
+    tolerated = read_tolerations(tolerations)
+    if runtime_class:
+        tolerated += read_tolerations(dig(runtime_class, "scheduling", "tolerations"))
+        path = (*workload.spec_path, "runtimeClassName")
+        for key, value in (dig(runtime_class, "scheduling", "nodeSelector") or {}).items():
+            constraints.append(
+                Constraint(Source.RUNTIME_CLASS, path, label_is(key, value), f"RuntimeClass {class_name}")
+            )
+    doubtful: tuple[Constraint, ...] = ()
+    if annotations:
+        tolerated += _namespace_tolerations(annotations)
+        selector = _namespace_selector(workload, annotations)
+        if selector and (_OPENSHIFT_SELECTOR in annotations or _pods_carry(selector, workload.namespace, facts)):
+            constraints += selector
+        else:
+            doubtful = selector
+    constraints += _volume_constraints(workload, facts, gaps)
+    if spec.get("nodeName"):
+        tolerated += (_IGNORE_NO_SCHEDULE,)
+    else:
+        constraints += _topology_constraints(workload)
+
+    limit_ranges = facts.ambient(List(LIMIT_RANGE, workload.namespace))
+    if isinstance(limit_ranges, Unknown):
+        limit_ranges = ()  # Defaults only ever add to a request.
+    overhead = workload.overhead or parse_amounts(dig(runtime_class, "overhead", "podFixed"))
+    resources = read_resources(workload, limit_ranges, overhead)
+    requested = as_scheduled(resources.with_overhead(resources.requests()))
+    requests = {name: amount for name, amount in requested.items() if amount}
+    return Demand(workload, tuple(constraints), tolerated, resources, requests, doubtful, tuple(gaps))
+
+
+def pod_terms(workload: Workload, field: str) -> Iterator[tuple[Path, Json]]:
+    """The required terms of podAffinity or podAntiAffinity."""
+    for index, term in enumerate(dig(workload.pod_spec, "affinity", field, REQUIRED) or ()):
+        yield (*workload.spec_path, "affinity", field, REQUIRED, index), term
+
+
+def hard_spreads(workload: Workload) -> Iterator[tuple[Path, Json]]:
+    for index, spread in enumerate(workload.pod_spec.get("topologySpreadConstraints") or ()):
+        if spread.get("whenUnsatisfiable") == "DoNotSchedule":
+            yield (*workload.spec_path, "topologySpreadConstraints", index), spread
+
+
+def own_constraints(workload: Workload) -> Iterator[Constraint]:
+    spec, path = workload.pod_spec, workload.spec_path
+    if name := spec.get("nodeName"):
+        yield Constraint(Source.NODE_NAME, (*path, "nodeName"), label_is(Trait.NAME, name))
+    for key, value in (spec.get("nodeSelector") or {}).items():
+        yield Constraint(Source.SELECTOR, (*path, "nodeSelector", key), label_is(key, value))
+    if terms := dig(spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"):
+        yield Constraint(Source.AFFINITY, (*path, "affinity", "nodeAffinity", REQUIRED), tuple(map(read_term, terms)))
+    if os := dig(spec, "os", "name"):
+        # The scheduler ignores it, but a kubelet of another OS refuses the Pod. A kubelet sets its own label.
+        unlabelled = (Requirement(OS_LABEL, "DoesNotExist"),)
+        yield Constraint(Source.OS, (*path, "os"), (*label_is(OS_LABEL, os), unlabelled))
+
+
+def _volume_constraints(workload: Workload, facts: Facts, gaps: list[Unknown]) -> Iterator[Constraint]:
+    for path, name in workload.claims():
+        found = facts.get(CLAIM, workload.namespace, name)
+        if isinstance(found, dict):
+            is_bound = dig(found, "status", "phase") == "Bound"
+            found = facts.get(VOLUME, "", dig(found, "spec", "volumeName") or "") if is_bound else None
+        if isinstance(found, Unknown):
+            gaps.append(found)
+        elif terms := dig(found, "spec", "nodeAffinity", "required", "nodeSelectorTerms"):
+            # A volume's affinity is tested against labels alone, so a term of only matchFields matches all.
+            labels = tuple(read_requirements(term.get("matchExpressions")) for term in terms)
+            if not any(term.get("matchFields") and not term.get("matchExpressions") for term in terms):
+                yield Constraint(Source.VOLUME, path, labels, f"the volume of claim {name}")
+
+
+def _topology_constraints(workload: Workload) -> Iterator[Constraint]:
+    """Hard spread and required pod affinity rule out every node that lacks their topology label."""
+    for path, term in (*hard_spreads(workload), *pod_terms(workload, "podAffinity")):
+        if key := term.get("topologyKey"):
+            yield Constraint(Source.TOPOLOGY, (*path, "topologyKey"), ((Requirement(key, "Exists"),),))
+
+
+def _namespace_selector(workload: Workload, annotations: dict[str, str]) -> tuple[Constraint, ...]:
+    selector = annotations.get(_OPENSHIFT_SELECTOR) or annotations.get(_NAMESPACE_SELECTOR) or ""
+    pairs = (pair.partition("=") for pair in selector.split(","))
+    owner = f"the node selector of namespace {workload.namespace}"
+    return tuple(
+        Constraint(Source.NAMESPACE, ("metadata", "namespace"), label_is(key.strip(), value.strip()), owner)
+        for key, equals, value in pairs
+        if equals
+    )
+
+
+def _pods_carry(selector: tuple[Constraint, ...], namespace: str, facts: Facts) -> bool:
+    """PodNodeSelector is off by default, and the only sign that it is on is its work on existing Pods."""
+    pods = facts.list(List(POD, namespace, sample=True))
+    if isinstance(pods, Unknown) or not pods:
+        return False
+    requirements = [constraint.terms[0][0] for constraint in selector]
+    return all(wanted.holds(dig(pod, "spec", "nodeSelector", wanted.key)) for pod in pods for wanted in requirements)
+
+
+def _namespace_tolerations(annotations: dict[str, str]) -> tuple[Toleration, ...]:
+    try:
+        return read_tolerations(orjson.loads(annotations.get(_NAMESPACE_TOLERATIONS) or "[]"))
+    except (ValueError, TypeError, AttributeError):
+        return ()

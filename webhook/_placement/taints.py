@@ -1,0 +1,55 @@
+"""Tolerations against taints."""
+
+from collections.abc import Iterable
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from webhook._facts.node_index import NodeIndex, NodeSet
+from webhook._facts.nodes import Taint
+from webhook._model.objects import Json
+
+
+class Toleration(NamedTuple):
+    key: str
+    operator: str
+    value: str
+    effect: str
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            # Gt and Lt are behind a feature gate. Taking them to match errs towards admitting.
+            and (self.operator not in ("", "Equal") or self.value == taint.value)
+        )
+
+
+def read_tolerations(tolerations: Iterable[Json] | None) -> tuple[Toleration, ...]:
+    return tuple(Toleration(*(raw.get(field) or "" for field in Toleration._fields)) for raw in tolerations or ())
+
+
+def toleration_for(taint: Taint) -> Json:
+    """The narrowest that serves, spelled as the API server stores it."""
+    value = {"value": taint.value} if taint.value else {}
+    return {"key": taint.key, "operator": "Equal", **value, "effect": taint.effect}
+
+
+def untolerated(taints: Iterable[Taint], tolerations: tuple[Toleration, ...]) -> tuple[Taint, ...]:
+    return tuple(taint for taint in taints if not any(toleration.tolerates(taint) for toleration in tolerations))
+
+
+def by_untolerated(index: NodeIndex, tolerations: tuple[Toleration, ...]) -> dict[tuple[Taint, ...], NodeSet]:
+    """The nodes, grouped by the taints that keep such a Pod off them; fewest taints first."""
+
+    def group() -> dict[tuple[Taint, ...], NodeSet]:
+        groups: dict[tuple[Taint, ...], list[NodeSet]] = {}
+        for taints, nodes in index.by_taints.items():
+            groups.setdefault(untolerated(taints, tolerations), []).append(nodes)
+        return {taints: reduce(or_, groups[taints]) for taints in sorted(groups, key=fewest_first)}
+
+    return index.memo(("taints", tolerations), group)
+
+
+def fewest_first(taints: tuple[Taint, ...]) -> tuple[int, tuple[Taint, ...]]:
+    return len(taints), taints
