@@ -1,0 +1,139 @@
+"""What kind of update this is: the same manifest again, a restart, a rollback, or a change."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import Any
+
+import orjson
+
+from webhook._facts.facts import Facts
+from webhook._facts.queries import List
+from webhook._model.kinds import CONTROLLER_REVISION, DAEMON_SET, DEPLOYMENT, POD, REPLICA_SET, STATEFUL_SET
+from webhook._model.knowledge import Cause, Unknown
+from webhook._model.objects import Json, dig, is_controlled_by, selector_query
+from webhook._model.request import Request
+from webhook._model.shape import MalformedError
+from webhook._model.workload import Workload
+from webhook._mutations.record import RECORD_ANNOTATION, in_effect, unpinned
+
+TEMPLATE_HASH = "pod-template-hash"
+
+_RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+_REVISION_KINDS = {DEPLOYMENT: REPLICA_SET, STATEFUL_SET: CONTROLLER_REVISION, DAEMON_SET: CONTROLLER_REVISION}
+
+
+class Update(Enum):
+    SAME = auto()
+    UNDO = auto()
+    RESTART = auto()
+    CHANGE = auto()
+
+
+def classify(request: Request, new: Workload, old: Workload, facts: Facts) -> Update:
+    if new.template == old.template:
+        return Update.SAME
+    is_same = is_same_manifest(new, old)
+    # `rollout undo` names no field manager, unlike apply, replace and Helm. Only that tells it from a replace
+    # when the revision differs from the stored template by nothing but our changes.
+    by_undo = not request.field_manager and _writers(new, old) <= {"kubectl", "oc"}
+    if is_same and not by_undo:
+        return Update.SAME
+
+    retained = revisions(old, facts)
+    if isinstance(retained, Unknown):
+        if by_undo and not is_same and _writers(new, old) and retained.cause is not Cause.NOT_IN_SNAPSHOT:
+            return Update.UNDO
+        retained = []
+    may_be_undo = not request.field_manager or RECORD_ANNOTATION in new.pod_annotations
+    if may_be_undo and any(comparable(revision.template) == comparable(new.template) for revision in retained):
+        return Update.UNDO
+    if is_same:
+        return Update.SAME
+    stamp = new.pod_annotations.get(_RESTARTED_AT)
+    is_new_stamp = stamp and all(stamp != seen.pod_annotations.get(_RESTARTED_AT) for seen in (old, *retained))
+    return Update.RESTART if is_new_stamp or request.field_manager == "kubectl-rollout" else Update.CHANGE
+
+
+def is_same_manifest(new: Workload, old: Workload) -> bool:
+    """Equal once the recorded changes are taken out of both."""
+    if new.kind is POD:  # Nothing else that an update may change bears on whether a Pod starts.
+        return list(_images(new).values()) == list(_images(old, _images(new)).values())
+    return new.template == old.template or _as_submitted(new) == _as_submitted(old, _images(new))
+
+
+def may_be_rollback(new: Workload, old: Workload, facts: Facts) -> bool:
+    """By any tool. Helm's rollback keeps the current restart stamp, so that is left out."""
+    retained = revisions(old, facts)
+    if isinstance(retained, Unknown):
+        return retained.cause is not Cause.NOT_IN_SNAPSHOT
+    wanted = _as_submitted(new, ignoring=_RESTARTED_AT)
+    # Coming back to the stored template is a restart, not a rollback.
+    return wanted != _as_submitted(old, _images(new), _RESTARTED_AT) and any(
+        wanted == _as_submitted(revision, _images(new), _RESTARTED_AT) for revision in retained
+    )
+
+
+def revisions(workload: Workload, facts: Facts) -> list[Workload] | Unknown:
+    """The templates that `rollout undo` can go back to."""
+    if (kind := _REVISION_KINDS.get(workload.kind)) is None:
+        return []
+    found = facts.list(List(kind, workload.namespace, selector_query(workload.spec.get("selector"))), fresh=True)
+    if isinstance(found, Unknown):
+        return found
+    owned = (stored for stored in found if is_controlled_by(stored, workload.metadata.get("uid")))
+    return [revision for stored in owned if (revision := _as_workload(stored))]
+
+
+def comparable(template: Json, ignoring: tuple[str, ...] = ()) -> Json:
+    """A template less what a controller adds to its stored copy, and less the annotations in `ignoring`."""
+    metadata = template.get("metadata") or {}
+    parts = {
+        **metadata,
+        "creationTimestamp": None,
+        "labels": {key: value for key, value in (metadata.get("labels") or {}).items() if key != TEMPLATE_HASH},
+        "annotations": {
+            key: value for key, value in (metadata.get("annotations") or {}).items() if key not in ignoring
+        },
+    }
+    return {"metadata": {name: part for name, part in parts.items() if part}, "spec": template.get("spec")}
+
+
+def _as_workload(stored: Json) -> Workload | None:
+    template = dig(stored, "data", "spec", "template") or dig(stored, "spec", "template")
+    try:
+        return Workload(REPLICA_SET, {"metadata": stored.get("metadata"), "spec": {"template": template}})
+    except MalformedError:
+        return None
+
+
+def _images(workload: Workload, like: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Without our pins. Where `like` has an image as the user wrote it, a later webhook's rewrite is undone too."""
+    pins = in_effect(workload).pins
+    images = {use.key: unpinned(use.text, pins.get(use.key)) for use in workload.images}
+    return images | {key: pin.image for key, pin in pins.items() if like and like.get(key) == pin.image}
+
+
+def _as_submitted(workload: Workload, like: Mapping[str, str] | None = None, ignoring: str = "") -> Json:
+    template: Json = orjson.loads(orjson.dumps(comparable(workload.template, (RECORD_ANNOTATION, ignoring))))
+    ours = in_effect(workload).tolerations
+    template["spec"]["tolerations"] = [toleration for toleration in workload.tolerations if toleration not in ours]
+    images = _images(workload, like)
+    for use in workload.images:
+        holder: Any = template
+        for step in use.path[len(workload.template_path) : -1]:
+            holder = holder[step]
+        holder[use.path[-1]] = images[use.key]
+    return template
+
+
+def _writers(new: Workload, old: Workload) -> set[str]:
+    """The managers that wrote something in this request. Those that only lost fields keep their time stamp."""
+    before = {
+        (entry.get("manager"), str(entry.get("time"))): entry for entry in old.metadata.get("managedFields") or ()
+    }
+    return {
+        entry.get("manager") or ""
+        for entry in new.metadata.get("managedFields") or ()
+        if (earlier := before.get((entry.get("manager"), str(entry.get("time"))))) is None
+        or len(str(entry.get("fieldsV1"))) > len(str(earlier.get("fieldsV1")))
+    }
