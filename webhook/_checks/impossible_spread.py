@@ -1,0 +1,47 @@
+from webhook._checks import misfits
+from webhook._checks.case import Case
+from webhook._checks.check import Results, check
+from webhook._facts.node_index import NodeIndex
+from webhook._model.findings import CheckId, Finding
+from webhook._model.knowledge import Unknown
+from webhook._model.objects import Path
+from webhook._placement.capacity import read_capacity
+from webhook._placement.fit import Misfit, eligible_pools
+from webhook._placement.place import Placement
+from webhook._placement.spread import ceilings
+
+
+@check(
+    CheckId.IMPOSSIBLE_SPREAD,
+    summary="Anti-affinity, host ports or a hard spread leave replicas nowhere to go.",
+    denies_when=f"Not even one replica fits, and {misfits.CLOSED_CAPACITY}.",
+    false_alarms="An autoscaler that willrun cannot see into may add the nodes; the warning says so.",
+)
+def impossible_spread(case: Case) -> Results:
+    """Required anti-affinity against the workload's own Pods and host ports allow one Pod per node or zone. A spread
+    with `DoNotSchedule` stops at `maxSkew` Pods per domain while some domain can take none. Replicas beyond that stay
+    Pending. A topology key that no eligible node has stops even the first.
+    """
+    placement, replicas = case.placement, case.workload.replicas
+    if not isinstance(placement, Placement):
+        return
+    yield from misfits.report(case, CheckId.IMPOSSIBLE_SPREAD, _describe, "Put that label on the nodes.")
+    if replicas < 2 or not placement.nodes:
+        return
+    found = ceilings(placement.demand, placement.nodes, placement.index, replicas)
+    if ceiling := min(found, key=lambda ceiling: ceiling.pods, default=None):
+        capacity = read_capacity(placement.index, case.facts, case.policy)
+        if not isinstance(capacity, Unknown) and not eligible_pools(placement.demand, capacity):
+            unless = f", unless {capacity.unseen} adds nodes" if capacity.unseen else ""
+            yield Finding(
+                CheckId.IMPOSSIBLE_SPREAD,
+                ceiling.path,
+                f"Only {ceiling.pods} of {replicas} replicas can run{unless}, since {ceiling.reason}.",
+                f"Set spec.replicas to {ceiling.pods}, add nodes, or {ceiling.remedy}.",
+            )
+
+
+def _describe(misfit: Misfit, index: NodeIndex) -> tuple[Path, str]:
+    assert misfit.constraint
+    key = misfit.constraint.terms[0][0].key
+    return misfit.constraint.path, f"topologyKey {key} is a label that none of the {misfits.hosts(misfit.left)} has."
