@@ -148,6 +148,21 @@ class Api:
             response.close()
             response.release_conn()
 
+    def has_news(self, kind: Kind, namespace: str, query: dict[str, str], timeout: float, patience: float) -> bool:
+        """Whether a watch, once the server has accepted it, sends anything within `patience` seconds."""
+        path, limit = self.path(kind, namespace), urllib3.Timeout(total=timeout)
+        response = self._open("GET", path, {**query, "watch": "true"}, timeout=limit)
+        try:
+            response.connection.sock.settimeout(patience)
+            return any(response.stream(None))
+        except urllib3.exceptions.ReadTimeoutError:
+            return False
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            raise self._failure(error) from error
+        finally:
+            response.close()
+            response.release_conn()
+
     def request(
         self,
         method: str,

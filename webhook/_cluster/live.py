@@ -1,0 +1,104 @@
+"""Facts from a live cluster: caches for what most requests need, and look-ups for the rest."""
+
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from webhook._cluster.api import Api
+from webhook._cluster.lookups import Lookups
+from webhook._cluster.stores import NodeStore, ObjectStore
+from webhook._cluster.watch import Watch
+from webhook._facts.node_index import NodeIndex
+from webhook._facts.queries import AUTOSCALER_STATUS, Get, IsCurrent, List, MayRead, Query
+from webhook._model import kinds
+from webhook._model.image_names import ImageName
+from webhook._model.kinds import CONFIG_MAP, NODE, Kind
+from webhook._model.knowledge import Cause, Unknown
+
+CACHED_KINDS = (
+    kinds.NAMESPACE,
+    kinds.SERVICE_ACCOUNT,
+    kinds.LIMIT_RANGE,
+    kinds.RESOURCE_QUOTA,
+    kinds.CLAIM,
+    kinds.VOLUME,
+    kinds.STORAGE_CLASS,
+    kinds.CSI_DRIVER,
+    kinds.RUNTIME_CLASS,
+    kinds.PRIORITY_CLASS,
+    kinds.DISRUPTION_BUDGET,
+    kinds.SECRET_PROVIDER_CLASS,
+    kinds.NODE_POOL,
+    kinds.MACHINE_DEPLOYMENT,
+    kinds.MACHINE_SET,
+    kinds.IMAGE_STREAM,
+)
+_AUTOSCALER = List(CONFIG_MAP, name=AUTOSCALER_STATUS)
+_CONFIRMED_SECONDS = 1.0
+
+
+class LiveCluster:
+    """A ClusterSource. Call `follow` to keep its caches current, or `load` to fill them once."""
+
+    def __init__(self, api: Api) -> None:
+        self._lookups = Lookups(api)
+        self._nodes = NodeStore()
+        self._stores = {kind: ObjectStore(kind) for kind in (*CACHED_KINDS, CONFIG_MAP)}
+        self.watches = {kind: Watch(api, kind, self._stores[kind]) for kind in CACHED_KINDS}
+        self.watches[NODE] = Watch(api, NODE, self._nodes)
+        self.watches[CONFIG_MAP] = Watch(api, CONFIG_MAP, self._stores[CONFIG_MAP], name=AUTOSCALER_STATUS)
+        self._is_following = False
+        self._confirmations: dict[Kind, tuple[float, Future[Any]]] = {}
+        self._lock = threading.Lock()
+
+    def follow(self) -> None:
+        self._is_following = True
+        for watch in self.watches.values():
+            watch.start()
+
+    def load(self) -> None:
+        """Raises ApiError when the API server cannot be read."""
+        with ThreadPoolExecutor(len(self.watches)) as pool:
+            list(pool.map(Watch.list_once, self.watches.values()))
+
+    def nodes(self) -> NodeIndex | Unknown:
+        problem = self._problem(NODE)
+        return self._nodes.index if problem is None else problem
+
+    def some_node_lists(self, image: ImageName) -> bool:
+        return self._nodes.lists(image)
+
+    def recall(self, query: Query) -> tuple[Any] | None:
+        if isinstance(query, IsCurrent):
+            return (True,) if not self._is_following or self.watches[query.kind].is_recent() else None
+        if (
+            isinstance(query, MayRead)
+            or query.kind not in self._stores
+            or (query.kind is CONFIG_MAP and query != _AUTOSCALER)
+        ):
+            return self._lookups.recall(query)
+        problem = self._problem(query.kind)
+        if problem is not None:
+            # An account that may not list a kind everywhere may still read it in one namespace.
+            return self._lookups.recall(query) if problem.cause is Cause.FORBIDDEN else (problem,)
+        store = self._stores[query.kind]
+        if isinstance(query, Get):
+            found = store.get(query.namespace, query.name)
+            return (found,) if found else self._lookups.recall(query)
+        return (store.select(query),)
+
+    def ask(self, query: Query, deadline: float) -> Future[Any]:
+        if not isinstance(query, IsCurrent):
+            return self._lookups.ask(query, deadline)
+        watch = self.watches[query.kind]
+        with self._lock:  # Denials that come together share one probe.
+            asked_at, future = self._confirmations.get(query.kind, (0.0, None))
+            if future is None or (future.done() and time.monotonic() - asked_at > _CONFIRMED_SECONDS):
+                future = self._lookups.submit(watch.confirm, deadline)
+                self._confirmations[query.kind] = (time.monotonic(), future)
+        return future
+
+    def _problem(self, kind: Kind) -> Unknown | None:
+        problem = self.watches[kind].problem()
+        return problem if self._is_following or problem is None or problem.cause is not Cause.STALE else None

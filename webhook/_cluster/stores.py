@@ -1,0 +1,141 @@
+"""Objects in memory. One thread writes to a store, and any number read it without a lock."""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from sys import intern
+from typing import Protocol
+
+from webhook._cluster.trim import trim
+from webhook._facts.node_index import NodeIndex
+from webhook._facts.nodes import Node, Trait, read_node
+from webhook._facts.queries import List
+from webhook._model.image_names import ImageName, InvalidImageNameError, parse_image_name
+from webhook._model.kinds import Kind
+from webhook._model.objects import Json, dig, labels_of, name_of, namespace_of
+
+_SAMPLE = 20
+
+
+class Store(Protocol):
+    def replace(self, objects: Iterable[Json]) -> None:
+        """All or nothing: if `objects` raises, what was there stays."""
+
+    def put(self, obj: Json) -> None: ...
+
+    def delete(self, obj: Json) -> None: ...
+
+
+class ObjectStore:
+    def __init__(self, kind: Kind) -> None:
+        self._kind = kind
+        self._objects: dict[str, dict[str, Json]] = {}
+        # The same tuple is handed out until something changes, so that callers can remember by its identity.
+        self._lists: dict[str, tuple[Json, ...]] = {}
+
+    def replace(self, objects: Iterable[Json]) -> None:
+        replacement: dict[str, dict[str, Json]] = {}
+        for obj in objects:
+            replacement.setdefault(self._namespace(obj), {})[name_of(obj)] = trim(self._kind, obj)
+        self._objects, self._lists = replacement, {}
+
+    def put(self, obj: Json) -> None:
+        trimmed, namespace = trim(self._kind, obj), self._namespace(obj)
+        if self.get(namespace, name_of(obj)) != trimmed:
+            self._objects.setdefault(namespace, {})[name_of(obj)] = trimmed
+            self._lists = {}
+
+    def delete(self, obj: Json) -> None:
+        namespace = self._namespace(obj)
+        if self._objects.get(namespace, {}).pop(name_of(obj), None):
+            if not self._objects[namespace]:
+                del self._objects[namespace]
+            self._lists = {}
+
+    def get(self, namespace: str, name: str) -> Json | None:
+        objects = self._objects.get(namespace)
+        return objects.get(name) if objects else None
+
+    def select(self, query: List) -> tuple[Json, ...]:
+        if query.name and (query.namespace or not self._kind.namespaced):
+            obj = self.get(query.namespace, query.name)
+            return (obj,) if obj else ()
+        found = self._all_in(query.namespace)
+        if query.name and any(name_of(obj) != query.name for obj in found):
+            found = tuple(obj for obj in found if name_of(obj) == query.name)
+        if query.labels:
+            wanted = {tuple(pair.split("=", 1)) for pair in query.labels.split(",")}
+            found = tuple(obj for obj in found if wanted <= labels_of(obj).items())
+        return found[:_SAMPLE] if query.sample else found
+
+    def _all_in(self, namespace: str) -> tuple[Json, ...]:
+        lists = self._lists  # Read first: a list made of objects that change meanwhile goes into the dropped dict.
+        if namespace and namespace not in self._objects:
+            return ()
+        if (found := lists.get(namespace)) is None:
+            groups = [self._objects.get(namespace, {})] if namespace else list(self._objects.values())
+            found = lists[namespace] = tuple(obj for group in groups for obj in list(group.values()))
+        return found
+
+    def _namespace(self, obj: Json) -> str:
+        return (namespace_of(obj) or "default") if self._kind.namespaced else ""
+
+
+class NodeStore:
+    """A heartbeat changes nothing here, and a node that joins touches only its own bits of the index."""
+
+    def __init__(self) -> None:
+        self.index = NodeIndex()
+        self._images_by_node: dict[str, tuple[str, ...]] = {}
+        self._image_counts: Counter[str] = Counter()
+
+    def replace(self, objects: Iterable[Json]) -> None:
+        changed: list[Node] = []
+        images: dict[str, tuple[str, ...]] = {}
+        for obj in objects:
+            node = read_node(obj)
+            images[node.name] = _images_of(obj)
+            if node != self.index.node(node.name):
+                changed.append(node)
+        gone = self.index.values(Trait.NAME).keys() - images.keys()
+        self._images_by_node, self._image_counts = images, Counter(name for names in images.values() for name in names)
+        if changed or gone:
+            self.index = self.index.updated(changed, gone)
+
+    def put(self, obj: Json) -> None:
+        node = read_node(obj)
+        self._set_images(node.name, _images_of(obj))
+        if node != self.index.node(node.name):
+            self.index = self.index.updated([node])
+
+    def delete(self, obj: Json) -> None:
+        self._set_images(name_of(obj), ())
+        self._images_by_node.pop(name_of(obj), None)
+        self.index = self.index.updated(removed=[name_of(obj)])
+
+    def lists(self, image: ImageName) -> bool:
+        return str(image) in self._image_counts
+
+    def _set_images(self, node: str, images: tuple[str, ...]) -> None:
+        before = self._images_by_node.get(node, ())
+        if images != before:
+            self._images_by_node[node] = images
+            self._image_counts.update(images)
+            self._image_counts.subtract(before)
+            for name in before:
+                if not self._image_counts[name]:
+                    del self._image_counts[name]
+
+
+def _images_of(node: Json) -> tuple[str, ...]:
+    return tuple(
+        _normalised(name) for image in dig(node, "status", "images") or () for name in image.get("names") or ()
+    )
+
+
+@lru_cache(maxsize=16384)
+def _normalised(name: str) -> str:
+    with suppress(InvalidImageNameError):
+        name = str(parse_image_name(name))
+    return intern(name)
