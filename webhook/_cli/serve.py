@@ -1,0 +1,58 @@
+"""`willrun serve`."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import click
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.option("--kubeconfig", type=_FILE, help="Default: the in-cluster account, else the usual kubeconfig.")
+@click.option("--context", help="The kubeconfig's context to use.")
+@click.option(
+    "--cluster-state", type=click.Path(exists=True, path_type=Path), help="Objects to judge by, in place of a cluster."
+)
+@click.option("--policy", type=_FILE, help="Default: the ConfigMap willrun-policy, followed live.")
+@click.option("--namespace", default="willrun-system", show_default=True, help="willrun's own namespace.")
+@click.option("--host", default="0.0.0.0", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(1, 65535), default=8443, show_default=True)
+@click.option("--tls-cert", type=_FILE, help="Default: a certificate that willrun keeps in the Secret willrun-tls.")
+@click.option("--tls-key", type=_FILE, help="The key of --tls-cert. Both are reloaded when they change.")
+@click.option(
+    "--workers", type=click.IntRange(1), default=2, show_default=True, help="Processes; each has its own caches."
+)
+def serve(
+    kubeconfig: Path | None,
+    context: str | None,
+    cluster_state: Path | None,
+    policy: Path | None,
+    namespace: str,
+    host: str,
+    port: int,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    workers: int,
+) -> None:
+    """Run the admission webhook."""
+    if cluster_state and (kubeconfig or context):
+        raise click.UsageError("--cluster-state takes the place of --kubeconfig and --context; give one or the other")
+    if bool(tls_cert) != bool(tls_key):
+        raise click.UsageError("--tls-cert and --tls-key go together")
+    if cluster_state and not tls_cert:
+        raise click.UsageError("--cluster-state needs --tls-cert and --tls-key; `willrun certs generate` makes them")
+
+    master, metrics_dir = os.getpid(), tempfile.mkdtemp(prefix="willrun-metrics-")
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics_dir  # Read when the client library is imported.
+    try:
+        from webhook._server import runner
+        from webhook._server.sources import read_sources
+
+        tls = (tls_cert, tls_key) if tls_cert and tls_key else None
+        runner.serve(read_sources(kubeconfig, context, cluster_state, policy, namespace, tls), host, port, workers)
+    finally:
+        if os.getpid() == master:  # Workers leave through here too.
+            shutil.rmtree(metrics_dir, ignore_errors=True)

@@ -1,0 +1,89 @@
+"""Running the app under gunicorn."""
+
+import gc
+import logging
+import os
+import ssl
+from collections.abc import Callable
+from typing import Any
+
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+from gunicorn.glogging import Logger
+from prometheus_client.multiprocess import mark_process_dead
+
+from webhook._engine.engine import MOST_WAITING
+from webhook._server.app import create_app
+from webhook._server.logs import JsonHandler
+from webhook._server.service import Service
+from webhook._server.sources import Sources
+from webhook._server.worker import Worker
+
+# A worker takes no connection until its caches are filled, so that those which are ready get the traffic.
+_WARM_UP_SECONDS = 10
+
+
+class _JsonLogger(Logger):  # type: ignore[misc]
+    def setup(self, cfg: Any) -> None:
+        self.error_log.setLevel(logging.INFO)
+        self.error_log.propagate = True
+
+
+def gunicorn_settings(host: str, port: int, workers: int) -> dict[str, Any]:
+    return {
+        "bind": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
+        "workers": workers,
+        "worker_class": Worker,
+        "threads": MOST_WAITING + 16,
+        # Longer than the API server keeps an idle connection, so that it is never we who close one in use.
+        "keepalive": 120,
+        "graceful_timeout": 15,
+        "logger_class": _JsonLogger,
+        "control_socket_disable": True,
+        "forwarded_allow_ips": "",
+    }
+
+
+class Server(BaseApplication):  # type: ignore[misc]
+    def __init__(self, settings: dict[str, Any], load: Callable[[], Flask]) -> None:
+        self._settings = settings
+        self._load = load
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._settings.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Flask:
+        return self._load()
+
+
+def serve(sources: Sources, host: str, port: int, workers: int) -> None:
+    logging.basicConfig(level=logging.INFO, handlers=[JsonHandler()], force=True)
+    logging.getLogger("azure").setLevel(logging.WARNING)  # It logs every request, with headers.
+    service: Service  # One in each worker, made after the fork.
+
+    def load() -> Flask:
+        nonlocal service
+        service = Service(sources)
+        service.wait_until_ready(_WARM_UP_SECONDS)
+        gc.freeze()  # Spares every later collection a walk over the caches.
+        return create_app(service)
+
+    def ssl_context(config: Any, default: Any) -> ssl.SSLContext:
+        if context := service.certificate.context():
+            return context
+        raise ConnectionError("there is no certificate to serve yet")
+
+    def pre_request(worker: Any, request: Any) -> None:
+        if service.is_draining:
+            request.force_close()
+
+    settings = gunicorn_settings(host, port, workers) | {
+        "certfile": os.devnull,  # Turns TLS on. The certificate itself comes from the hook.
+        "ssl_context": ssl_context,
+        "pre_request": pre_request,
+        "child_exit": lambda arbiter, worker: mark_process_dead(worker.pid),  # type: ignore[no-untyped-call]
+    }
+    gc.freeze()  # Keeps what was imported in pages that the workers share.
+    Server(settings, load).run()
