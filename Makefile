@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --all-extras pyproject.toml
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-node test-kind manifests lint lock fuzz
+.PHONY: docs help run test test-node test-kind manifests lint lock fuzz
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -26,6 +26,10 @@ lint: $(INSTALLED) ## Check style, types and layers
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(INSTALLED) ## Generate the check reference and the policy's JSON Schema
+	$(BIN)/willrun explain --markdown > docs/checks.md
+	$(BIN)/willrun policy schema > docs/policy.schema.json
 
 manifests: $(INSTALLED) ## Generate manifests/ from the chart
 	$(BIN)/python -m testbed.manifests

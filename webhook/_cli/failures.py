@@ -26,13 +26,18 @@ class Commands(click.Group):
 
 
 def _describe(error: Exception) -> str:
+    from webhook._certs.issuing import CertificateError
     from webhook._cluster.api import ApiError, NoClusterError
+    from webhook._cluster.snapshot import SnapshotError
     from webhook._files.errors import FileError
     from webhook._policy.parse import PolicyError
+    from webhook._scan.results import ScanError
 
     if isinstance(error, PolicyError):
         return f"the policy is not valid:\n{error}"
-    if isinstance(error, ApiError | FileError | NoClusterError | OSError):
+    if isinstance(
+        error, ApiError | CertificateError | FileError | NoClusterError | OSError | ScanError | SnapshotError
+    ):
         return str(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]
     # Without the error's own words, which may quote a Secret.

@@ -3,11 +3,16 @@
 import click
 
 from webhook import __version__
+from webhook._cli.audit import audit
 from webhook._cli.certs import certs
+from webhook._cli.check import check
 from webhook._cli.completion import completion
+from webhook._cli.doctor import doctor
+from webhook._cli.explain import explain
 from webhook._cli.failures import Commands
 from webhook._cli.policy import policy
 from webhook._cli.serve import serve
+from webhook._cli.snapshot import snapshot
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -16,7 +21,5 @@ def main() -> None:
     """If the cluster admits it, it starts."""
 
 
-main.add_command(certs)
-main.add_command(completion)
-main.add_command(policy)
-main.add_command(serve)
+for command in (audit, certs, check, completion, doctor, explain, policy, serve, snapshot):
+    main.add_command(command)

@@ -7,21 +7,21 @@ from pathlib import Path
 
 import click
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+from webhook._cli import options
 
 
 @click.command()
-@click.option("--kubeconfig", type=_FILE, help="Default: the in-cluster account, else the usual kubeconfig.")
-@click.option("--context", help="The kubeconfig's context to use.")
-@click.option(
-    "--cluster-state", type=click.Path(exists=True, path_type=Path), help="Objects to judge by, in place of a cluster."
-)
-@click.option("--policy", type=_FILE, help="Default: the ConfigMap willrun-policy, followed live.")
-@click.option("--namespace", default="willrun-system", show_default=True, help="willrun's own namespace.")
+@options.kubeconfig
+@options.context
+@options.cluster_state
+@click.option("--policy", type=options.FILE, help="Default: the ConfigMap willrun-policy, followed live.")
+@click.option("--namespace", default=options.OWN_NAMESPACE, show_default=True, help="willrun's own namespace.")
 @click.option("--host", default="0.0.0.0", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(1, 65535), default=8443, show_default=True)
-@click.option("--tls-cert", type=_FILE, help="Default: a certificate that willrun keeps in the Secret willrun-tls.")
-@click.option("--tls-key", type=_FILE, help="The key of --tls-cert. Both are reloaded when they change.")
+@click.option(
+    "--tls-cert", type=options.FILE, help="Default: a certificate that willrun keeps in the Secret willrun-tls."
+)
+@click.option("--tls-key", type=options.FILE, help="The key of --tls-cert. Both are reloaded when they change.")
 @click.option(
     "--workers", type=click.IntRange(1), default=2, show_default=True, help="Processes; each has its own caches."
 )
@@ -38,8 +38,7 @@ def serve(
     workers: int,
 ) -> None:
     """Run the admission webhook."""
-    if cluster_state and (kubeconfig or context):
-        raise click.UsageError("--cluster-state takes the place of --kubeconfig and --context; give one or the other")
+    options.refuse_together("--cluster-state", cluster_state, kubeconfig=kubeconfig, context=context)
     if bool(tls_cert) != bool(tls_key):
         raise click.UsageError("--tls-cert and --tls-key go together")
     if cluster_state and not tls_cert:

@@ -6,6 +6,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from webhook._cluster.stores import NodeStore, ObjectStore
 from webhook._facts.node_index import NodeIndex
 from webhook._facts.queries import Get, IsCurrent, List, Query, answered
@@ -17,21 +19,27 @@ from webhook._model.objects import Json, dig, name_of, namespace_of
 from webhook._policy.parse import POLICY_CONFIG_MAP, POLICY_KEY, parse_policy
 from webhook._policy.schema import Policy
 
+# `willrun snapshot` starts its list with one object of this kind, which says what was listed and holds the policy.
+HEADER = Kind("Snapshot", "willrun.dev", "snapshots", namespaced=False)
+
 
 class SnapshotError(Exception):
     pass
 
 
 class Snapshot:
-    """A ClusterSource. A kind with no object in it is unknown, unless it is among the `complete` ones."""
+    """A ClusterSource. A kind with no object in it is unknown, unless a header says that it was listed."""
 
-    def __init__(self, objects: Iterable[Json], complete: Iterable[Kind] = ()) -> None:
+    def __init__(self, objects: Iterable[Json]) -> None:
         by_kind: defaultdict[Kind, list[Json]] = defaultdict(list)
+        self._header: Json = {}
         for obj in objects:
             if kind := kind_of(obj.get("apiVersion"), obj.get("kind")):
                 by_kind[kind].append(obj)
+            elif obj.get("kind") == HEADER.name and str(obj.get("apiVersion")).startswith(f"{HEADER.group}/"):
+                self._header = obj
         self._nodes = NodeStore()
-        self._stores = {kind: ObjectStore(kind) for kind in (*by_kind, *complete)}
+        self._stores = {kind: ObjectStore(kind) for kind in (*by_kind, *_listed(self._header))}
         for kind, found in by_kind.items():
             _fill(self._nodes if kind is NODE else self._stores[kind], kind, found)
         self._policies = {
@@ -42,8 +50,10 @@ class Snapshot:
         self._unknowns: dict[Kind, tuple[Unknown]] = {}
 
     def policy(self, namespace: str) -> Policy:
-        """The one in the policy's ConfigMap, or the defaults. Raises PolicyError."""
-        return parse_policy(str(self._policies.get(namespace) or ""), f"the ConfigMap {POLICY_CONFIG_MAP}")
+        """The one in the policy's ConfigMap, else the header's, else the defaults. Raises PolicyError."""
+        if text := self._policies.get(namespace):
+            return parse_policy(str(text), f"the ConfigMap {POLICY_CONFIG_MAP}")
+        return parse_policy(orjson.dumps(self._header.get("policy")), "the snapshot's policy")
 
     def knows(self, kind: Kind) -> bool:
         return kind in self._stores
@@ -74,6 +84,16 @@ class Snapshot:
 
 def read_snapshot(path: Path) -> Snapshot:
     return Snapshot(read_objects(path))
+
+
+def _listed(header: Json) -> list[Kind]:
+    if header and header["apiVersion"] != HEADER.api_version():
+        raise SnapshotError(
+            f"the snapshot is of version {header['apiVersion']} and this willrun reads {HEADER.api_version()}; "
+            "take it again, or upgrade willrun"
+        )
+    entries = header["listed"] if isinstance(header.get("listed"), list) else ()
+    return [kind for entry in entries if (kind := kind_of(dig(entry, "apiVersion"), dig(entry, "kind")))]
 
 
 def _fill(store: NodeStore | ObjectStore, kind: Kind, objects: list[Json]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from webhook._files.documents import Document, parse_documents
 from webhook._files.errors import FileError
 from webhook._files.text import files_under, read_file
-from webhook._model.objects import Json
+from webhook._model.objects import Json, dotted
 
 NOT_AN_OBJECT = "this is not a Kubernetes object: it has no apiVersion and kind"
 
@@ -74,3 +74,8 @@ def _check_metadata(document: Document) -> None:
     ):
         if metadata.get(key) is not None and not isinstance(metadata[key], expected):
             raise document.error(("metadata", key), f"metadata.{key} must be {wanted}")
+    for key, value in (metadata.get("labels") or {}).items():
+        # Read as text, 1.10 would become 1.1 and match nothing. kubectl refuses it too.
+        if value is not None and not isinstance(value, str):
+            path = ("metadata", "labels", key)
+            raise document.error(path, f"{dotted(path)} must be text; put it in quotes")

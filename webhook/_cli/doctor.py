@@ -1,0 +1,52 @@
+"""`willrun doctor`."""
+
+import sys
+from itertools import chain
+from pathlib import Path
+
+import click
+
+from webhook._cli import options
+
+_COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
+_VERDICTS = {
+    "ok": "willrun works.",
+    "warn": "willrun works; see the warnings.",
+    "fail": "willrun does not work as it should.",
+}
+
+
+@click.command()
+@options.kubeconfig
+@options.context
+@options.offline
+@options.policy_namespace
+@click.option("-n", "--namespace", metavar="NS", help="Where to send the dry run. Default: the kubeconfig's.")
+def doctor(
+    kubeconfig: Path | None, context: str | None, offline: bool, policy_namespace: str, namespace: str | None
+) -> None:
+    """Say whether an install really works.
+
+    It stores nothing. Exits with 0 when willrun works, 1 when it does not, and 2 when it could not tell.
+    """
+    from webhook._cli.output import show
+    from webhook._scan.doctor.access import examine_permissions, examine_policy, examine_registries
+    from webhook._scan.doctor.hooks import examine_hooks
+    from webhook._scan.formats.text import printable
+
+    api = options.connect(kubeconfig, context)
+    on_policy, policy = examine_policy(api, policy_namespace)
+    statuses = set()
+    for status, topic, fact, fix in chain(
+        examine_hooks(api, policy_namespace, namespace),
+        [on_policy],
+        examine_permissions(api, policy_namespace),
+        () if offline else examine_registries(api, policy),
+    ):
+        statuses.add(status)
+        show(f"{click.style(f'{status:4}', fg=_COLOURS[status], bold=True)}  {topic}: {printable(fact)}")
+        for line in fix.splitlines():
+            show(f"      {printable(line)}")
+    worst = max(statuses, key=list(_VERDICTS).index)
+    show(click.style(f"\n{_VERDICTS[worst]}", bold=True))
+    sys.exit(int(worst == "fail"))

@@ -1,0 +1,58 @@
+"""Results to standard output; errors and progress to standard error."""
+
+import os
+import sys
+import time
+from typing import NoReturn
+
+import click
+
+from webhook._model.findings import Action
+from webhook._scan.formats import junit, plain_json, sarif, text
+from webhook._scan.results import Results
+
+_FAILING: dict[str, frozenset[Action]] = {
+    "deny": frozenset({"deny"}),
+    "warn": frozenset({"deny", "warn"}),
+    "never": frozenset(),
+}
+_TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 5.0
+
+
+def finish(results: Results, output: str, fail_on: str) -> NoReturn:
+    for error in (*results.errors, *results.failures):
+        click.echo(f"Error: {text.printable(str(error))}", err=True)
+    if output == "junit":
+        show(junit.render(results, _FAILING[fail_on]))
+    else:
+        show({"text": text, "json": plain_json, "sarif": sarif}[output].render(results))
+    sys.exit(results.exit_status(_FAILING[fail_on]))
+
+
+def show(styled: str) -> None:
+    """In colour on a terminal, unless NO_COLOR is set."""
+    encoding = sys.stdout.encoding
+    writable = styled.encode(encoding, "backslashreplace").decode(encoding)
+    click.echo(writable, color=False if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" else None)
+
+
+class ProgressLine:
+    """One line that rewrites itself on a terminal. In a log, a line as each step ends and every few seconds."""
+
+    def __init__(self) -> None:
+        self._is_terminal = sys.stderr.isatty()
+        self._shown_at = time.monotonic()
+
+    def __enter__(self) -> "ProgressLine":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._is_terminal:
+            click.echo("\r\x1b[K", err=True, nl=False)
+
+    def __call__(self, what: str, done: int, total: int | None) -> None:
+        pause = _TERMINAL_SECONDS if self._is_terminal else _LOG_SECONDS
+        if done and (done == total or time.monotonic() - self._shown_at >= pause):
+            self._shown_at = time.monotonic()
+            line = f"{what}: {done}" + (f" of {total}" if total not in (None, done) else "")
+            click.echo(f"\r\x1b[K{line}" if self._is_terminal else line, err=True, nl=not self._is_terminal)

@@ -1,0 +1,1 @@
+"""Whether an install really works. A webhook that fails open fails silently."""

@@ -1,0 +1,10 @@
+"""One line of the doctor's report."""
+
+from typing import Literal, NamedTuple
+
+
+class Diagnosis(NamedTuple):
+    status: Literal["ok", "warn", "fail"]  # warn: willrun works, but sees less than it could.
+    topic: str
+    fact: str
+    fix: str = ""
