@@ -91,8 +91,9 @@ spec:
             preStop:
               # Keep answering until the Service has dropped this Pod. While the file is there, each answer
               # closes its connection, which moves the API server's kept-alive ones to another replica.
+              # It is removed since /tmp outlives a container that is restarted.
               exec:
-                command: [sh, -c, touch /tmp/willrun-draining; sleep 5]
+                command: [sh, -c, touch /tmp/willrun-draining; sleep 5; rm /tmp/willrun-draining]
           resources:
             limits:
               memory: 768Mi

@@ -29,7 +29,7 @@ def kind_cluster(image: str) -> Iterator[tuple[Cluster, Registry]]:
     _docker("build", "--tag", image, str(ROOT))
     pytest_kind.cluster.KIND_VERSION = _KIND_VERSION  # Its own default is years old.
     # A new name, since pytest-kind would take over, and then delete, a cluster that has it already.
-    name = f"willrun-{uuid.uuid4().hex[:8]}"
+    name = f"testbed-{uuid.uuid4().hex[:8]}"
     kind = pytest_kind.cluster.KindCluster(name, image=_NODE_IMAGE, kubectl_path=program("kubectl"))
     kind.ensure_kind()
     try:

@@ -19,7 +19,7 @@ from testbed import SetupError, node_image
 from testbed.processes import wait_for
 from testbed.tools import program
 
-HOST_NAME = "willrun-node"
+HOST_NAME = "testbed-node"
 BRIDGE = "pods0"
 NODE_ADDRESS = "10.244.0.1"
 POD_NETWORK = "10.244.0.0/24"
