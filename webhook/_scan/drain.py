@@ -1,5 +1,6 @@
 """`willrun audit --drain`: which budgets would block, and which workloads have nowhere else to go."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ from webhook._facts.node_index import NodeIndex
 from webhook._model.findings import CheckId, Finding, Verdict
 from webhook._model.images import ImageSource
 from webhook._model.kinds import DAEMON_SET, DISRUPTION_BUDGET, NODE, POD, kind_of
-from webhook._model.objects import Json, controller_of, dig, is_ready, labels_of, name_of, namespace_of, selects
+from webhook._model.objects import Json, controller_of, dig, dotted, is_ready, labels_of, name_of, namespace_of, selects
 from webhook._model.wording import count, listing
 from webhook._model.workload import Workload, template_path
 from webhook._scan.audit import judge_stored
@@ -21,6 +22,8 @@ from webhook._scan.overlays import Drained
 from webhook._scan.results import Judged, Results, ScanError, Subject
 from webhook._scan.running import active, likeness
 from webhook._scan.sources import Sources
+
+_POD_FIELD = re.compile(r"(?<= )spec\.")
 
 
 def judge_drain(
@@ -124,16 +127,12 @@ def _replacement(pod: Json, top: Json) -> Json:
 
 
 def _on_owner(verdict: Verdict, top: Json) -> Verdict:
-    finding = verdict.finding
-    message = f"Without the drained nodes: {finding.message}" if finding.subject == PLACEMENT else finding.message
-    fix = (
-        f"Add a node that can take it before the drain.\nOr: {finding.fix}"
-        if finding.subject == PLACEMENT
-        else finding.fix
-    )
-    return replace(
-        verdict, finding=replace(finding, path=(*_template_path(top), *finding.path), message=message, fix=fix)
-    )
+    finding, prefix = verdict.finding, _template_path(top)
+    message, fix = finding.message, _POD_FIELD.sub(f"{dotted((*prefix, 'spec'))}.", finding.fix)
+    if finding.subject == PLACEMENT:
+        message = f"It has nowhere to go without the drained nodes. {message}"
+        fix = f"Add a node that can take it before the drain, or:\n{fix}"
+    return replace(verdict, finding=replace(finding, path=(*prefix, *finding.path), message=message, fix=fix))
 
 
 def _template_path(top: Json) -> tuple[str, ...]:

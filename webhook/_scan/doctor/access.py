@@ -79,7 +79,10 @@ def examine_permissions(api: Api, namespace: str) -> Iterator[Diagnosis]:
         fact = f"{who} may not get secrets, so private images and references to Secrets go unchecked"
         yield Diagnosis("warn", "permissions", fact, "To have them checked, apply manifests/rbac-secrets.yaml.")
     if missing:
-        lines = [f"{kind.plural}: {', '.join(verbs)}" for kind, verbs in missing.items()]
+        by_verbs: defaultdict[str, list[str]] = defaultdict(list)
+        for kind, verbs in missing.items():
+            by_verbs[", ".join(verbs)].append(kind.plural)
+        lines = [f"{verbs}: {', '.join(plurals)}" for verbs, plurals in by_verbs.items()]
         fact = f"{who} lacks these, so the checks that need them admit everything"
         yield Diagnosis("fail", "permissions", fact, "\n".join([*lines, "Apply manifests/rbac.yaml."]))
 

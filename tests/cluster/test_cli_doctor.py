@@ -1,0 +1,91 @@
+import base64
+import re
+from datetime import UTC, datetime
+
+import pytest
+
+from testbed import ROOT
+from testbed.processes import free_port, wait_for
+from testbed.willrun import Willrun
+from tests.unit.cli.invoke import run
+from webhook._certs.issuing import issue
+
+
+@pytest.fixture(scope="module")
+def server(bare_control_plane, registry):
+    with Willrun(bare_control_plane.cluster, policy={"registries": [registry.policy_entry]}) as running:
+        yield running
+
+
+@pytest.fixture
+def install(server, registry):
+    """Sound, and failing open as it ships."""
+    server.set_policy({"registries": [registry.policy_entry]})
+    server.register("Ignore")
+    return server
+
+
+def doctor(cluster, *args):
+    result = run("doctor", "--kubeconfig", cluster.kubeconfig, *args)
+    troubles = re.findall(r"(?m)^(warn|fail) +(.+?): ", result.stdout)
+    assert result.exit_code == any(status == "fail" for status, _ in troubles), result.stderr
+    return [" ".join(trouble) for trouble in troubles], result.stdout
+
+
+def expect(cluster, *troubles):
+    """The API server takes a moment to act on a changed configuration or role."""
+    return wait_for(lambda: (found := doctor(cluster))[0] == list(troubles) and found[1], f"doctor to say {troubles}")
+
+
+def test_a_sound_install_works_also_from_a_restricted_or_excluded_namespace(install, registry):
+    restricted = install.cluster.create_namespace(labels={"pod-security.kubernetes.io/enforce": "restricted"})
+    for namespace, probed in ((restricted, restricted), ("willrun-system", "default")):
+        troubles, output = doctor(install.cluster.in_namespace(namespace))
+        assert troubles == []
+        assert f"/validate: it answered a dry run in {probed}" in output
+        assert f"{registry.host} answered" in output
+    assert install.cluster.items("Pod", "") == []
+
+
+def test_a_missing_configuration_fails(install):
+    install.unregister()
+    assert doctor(install.cluster)[0] == ["fail /mutate", "fail /validate"]
+
+
+def test_a_server_that_is_down_fails(install):
+    install.stop()
+    try:
+        assert doctor(install.cluster)[0] == ["fail /mutate", "fail /validate", "warn certificate"]
+    finally:
+        install.start()
+
+
+def test_a_certificate_that_is_not_trusted_is_named_as_the_cause(install):
+    bundle = base64.b64encode(issue(["127.0.0.1"], datetime.now(UTC)).ca).decode()
+    patch = [{"op": "replace", "path": "/webhooks/0/clientConfig/caBundle", "value": bundle}]
+    install.cluster.patch("ValidatingWebhookConfiguration", "willrun", patch)
+    assert "not signed by the caBundle" in expect(install.cluster, "fail /validate", "fail certificate")
+
+
+def test_an_invalid_policy_fails_with_its_key(install):
+    install.set_policy("mdoe: warn")
+    assert "did you mean mode?" in expect(install.cluster, "fail policy")
+
+
+def test_a_registry_that_does_not_answer_warns(install):
+    host = f"127.0.0.1:{free_port()}"
+    install.set_policy({"registries": [{"host": host}]})
+    assert host in expect(install.cluster, "warn registries")
+    assert doctor(install.cluster, "--offline")[0] == []
+
+
+def test_missing_permissions_are_named(install):
+    cluster = install.cluster
+    cluster.delete("ClusterRoleBinding", "willrun-secrets")
+    cluster.patch("ClusterRole", "willrun-judge", [{"op": "replace", "path": "/rules/0/verbs", "value": ["get"]}])
+    try:
+        output = expect(cluster, "warn permissions", "fail permissions")
+        assert "may not get secrets" in output
+        assert re.search(r"list, watch: nodes", output)
+    finally:
+        cluster.kubectl("apply", "-f", ROOT / "manifests/rbac.yaml", "-f", ROOT / "manifests/rbac-secrets.yaml")
