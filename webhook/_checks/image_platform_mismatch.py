@@ -13,7 +13,7 @@ from webhook._placement.constraints import Constraint, Source, can_all_hold
 from webhook._placement.demand import own_constraints
 from webhook._placement.fit import eligible_pools, nodes_but_for_taints
 from webhook._placement.place import Placement
-from webhook._placement.platforms import as_constraint, builds_for, platforms_of
+from webhook._placement.platforms import as_constraint, builds_for, is_wasm, platforms_of
 from webhook._placement.repair import add_tolerations
 from webhook._placement.taints import by_untolerated
 from webhook._policy.rules import may_tolerate
@@ -27,7 +27,7 @@ _PLATFORM_LABELS = (OS_LABEL, ARCH_LABEL, WINDOWS_BUILD_LABEL)
     denies_when="The spec's own selector rules the image out, or the Pod would be bound and no eligible node or known "
     "pool can run it. Where only some nodes cannot, it warns.",
     false_alarms="Nodes that emulate another architecture, and images that state the wrong platform. List that "
-    "platform under `platforms.emulated`.",
+    "platform under `platforms.emulated`. Older Windows builds under Hyper-V isolation need an exemption.",
 )
 def image_platform_mismatch(case: Case) -> Results:
     """The scheduler knows nothing of image platforms. It binds the Pod, and the pull fails with `no match for
@@ -36,16 +36,19 @@ def image_platform_mismatch(case: Case) -> Results:
     emulated = case.policy.platforms.emulated
     for pull in case.pulls:
         image = pull.answer
-        if _is_run(pull) and isinstance(image, Image):
+        if _is_run(case, pull) and isinstance(image, Image):
             unfit = [platform for platform in case.platforms if not builds_for(image, platform, emulated)]
             if unfit or not case.platforms:
                 yield from _judge(case, pull, image, sum(case.platforms[platform].bit_count() for platform in unfit))
 
 
-def _is_run(pull: Pull) -> bool:
+def _is_run(case: Case, pull: Pull) -> bool:
     """A volume's only manifest is mounted whatever platform it states, and an artifact states none."""
     image = pull.answer
     if not isinstance(image, Image) or not image.builds:
+        return False
+    # A RuntimeClass can name a WebAssembly shim, which runs such a build on any node.
+    if case.workload.pod_spec.get("runtimeClassName") and any(is_wasm(build.platform) for build in image.builds):
         return False
     return pull.use.container is not None or image.builds[0].digest != image.digest
 
@@ -92,7 +95,7 @@ def _fix(case: Case) -> str:
     if not isinstance(placement, Placement):
         return rebuild
     index, selector = placement.index, workload.pod_spec.get("nodeSelector") or {}
-    images = [pull.answer for pull in case.pulls if _is_run(pull) and isinstance(pull.answer, Image)]
+    images = [pull.answer for pull in case.pulls if _is_run(case, pull) and isinstance(pull.answer, Image)]
     others = tuple(constraint for constraint in placement.demand.constraints if not _selects_platform(constraint))
     reachable = platforms_of(nodes_but_for_taints(replace(placement.demand, constraints=others), index), index)
     suitable = [platform for platform in reachable if all(builds_for(image, platform, emulated) for image in images)]
@@ -106,7 +109,8 @@ def _fix(case: Case) -> str:
                     and (label in selector or any(other[part] != platform[part] for other in reachable))
                 }
                 manual = () if all(may_tolerate(case.policy, taint.key) for taint in taints) else taints
-                edit = f"Add to {dotted((*workload.spec_path, 'nodeSelector'))}: {flow(labels)}"
+                verb = "Set in" if any(selector.get(key, value) != value for key, value in labels.items()) else "Add to"
+                edit = f"{verb} {dotted((*workload.spec_path, 'nodeSelector'))}: {flow(labels)}"
                 return "\n".join((edit, *add_tolerations(workload.spec_path, manual))) if labels else rebuild
     return rebuild
 

@@ -44,7 +44,7 @@ def stale_digest(case: Case) -> Results:
 def _lost_pins(case: Case) -> Results:
     recorded = decode(case.workload.pod_annotations).pins
     for pull in case.pulls:
-        if pull.use.key in recorded and "@" not in pull.use.text:
+        if (pin := recorded.get(pull.use.key)) and pin.is_for(pull.use.text):
             yield Finding(
                 CheckId.STALE_DIGEST,
                 pull.use.path,

@@ -26,6 +26,7 @@ class Keychain:
     namespace: str
     secrets: tuple[PullSecret, ...]
     gap: Unknown | None  # Why there may be more.
+    absent: tuple[str, ...]  # What the workload names and may be applied next, as in "Secret pull".
 
     def query(self, name: ImageName) -> ImageQuery:
         return ImageQuery(name, self.namespace, self.secrets)
@@ -40,6 +41,7 @@ class Keychain:
 
 def read_keychain(workload: Workload, facts: Facts) -> Keychain:
     gaps: list[Unknown] = []
+    absent: list[str] = []
     references = workload.pod_spec.get("imagePullSecrets")
     if not references:
         query = List(SERVICE_ACCOUNT, workload.namespace, name=workload.service_account)
@@ -50,16 +52,20 @@ def read_keychain(workload: Workload, facts: Facts) -> Keychain:
             gaps.append(accounts)
         elif accounts:
             references = accounts[0].get("imagePullSecrets")
+        elif query.name != "default":
+            absent.append(f"ServiceAccount {query.name}")
     secrets: list[PullSecret] = []
-    for name in dict.fromkeys(reference.get("name") for reference in references or ()):
-        secret = facts.get(SECRET, workload.namespace, name) if name else None
-        if isinstance(secret, Unknown):
-            gaps.append(secret)
-        elif secret and isinstance(pull_secret := secret.get(PULL_SECRET_FIELD), Unknown):
+    for name in dict.fromkeys(reference["name"] for reference in references or () if reference.get("name")):
+        secret = facts.get(SECRET, workload.namespace, name)
+        pull_secret = secret.get(PULL_SECRET_FIELD) if isinstance(secret, dict) else secret
+        if isinstance(pull_secret, Unknown):
             gaps.append(pull_secret)
-        elif secret and pull_secret:
+        elif pull_secret:
             secrets.append(pull_secret)
-    return Keychain(workload.namespace, tuple(secrets), PENDING if PENDING in gaps else next(iter(gaps), None))
+        elif secret is None:
+            absent.append(f"Secret {name}")
+    gap = PENDING if PENDING in gaps else next(iter(gaps), None)
+    return Keychain(workload.namespace, tuple(secrets), gap, tuple(absent))
 
 
 def real_images(workload: Workload, facts: Facts) -> list[ImageUse]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from webhook._facts.facts import Facts
-from webhook._facts.images import Keychain, pulled_name, read_keychain, real_images
+from webhook._facts.images import pulled_name, read_keychain, real_images
 from webhook._facts.queries import List
 from webhook._model.image_names import ImageName
 from webhook._model.images import Image
@@ -30,14 +30,15 @@ def pin_template(workload: Workload, held: Mapping[str, Pin], facts: Facts, *, r
     result, keychain = Pins(), read_keychain(workload, facts)
     for use, image, name in _pinnable(workload, held, facts):
         pin = held.get(use.key)
-        if pin and _tag_of(pin.image) != _tag_of(image):
-            result.retagged.add(use.key)
+        if pin and not pin.is_for(image):
+            if _tag_of(pin.image) != _tag_of(image):
+                result.retagged.add(use.key)
             pin = None
         if pin and keychain.look_up(name.at(pin.digest), facts) is None:
             pin = None
         answer = None if pin and not refresh else keychain.look_up(name, facts, fresh=True)
-        if isinstance(answer, Image) and not (pin and pin.digest == answer.digest):
-            pin = Pin(image, answer.digest)
+        if isinstance(answer, Image):
+            pin = Pin(pin.image if pin else image, answer.digest)
         if pin:
             result.pins[use.key] = pin
         if isinstance(answer, Unknown):
@@ -62,18 +63,12 @@ def pin_pod(pod: Workload, held: Mapping[str, Pin], facts: Facts, *, add: bool) 
             is_pruned = keychain.look_up(name.at(pin.digest), facts) is None
             (result.pruned if is_pruned else result.pins)[use.key] = pin
         elif add:
-            _resolve(result, use.key, image, name, keychain, facts, fresh=not siblings)
+            answer = keychain.look_up(name, facts, fresh=not siblings)
+            if isinstance(answer, Image):
+                result.pins[use.key] = Pin(image, answer.digest)
+            elif isinstance(answer, Unknown):
+                result.unresolved[image] = answer
     return result
-
-
-def _resolve(
-    result: Pins, key: str, image: str, name: ImageName, keychain: Keychain, facts: Facts, *, fresh: bool
-) -> None:
-    answer = keychain.look_up(name, facts, fresh=fresh)
-    if isinstance(answer, Image):
-        result.pins[key] = Pin(image, answer.digest)
-    elif isinstance(answer, Unknown):
-        result.unresolved[image] = answer
 
 
 def _pinnable(workload: Workload, held: Mapping[str, Pin], facts: Facts) -> list[tuple[ImageUse, str, ImageName]]:
@@ -94,8 +89,13 @@ def _tag_of(image: str) -> str:
 def _sibling_pin(key: str, image: str, siblings: Collection[Json] | Unknown) -> Pin | None:
     if isinstance(siblings, Unknown):
         return None
-    pins = (decode(annotations_of(sibling)).pins.get(key) for sibling in siblings)
-    return next((pin for pin in pins if pin and pin.image == image), None)
+    for sibling in siblings:
+        pin = decode(annotations_of(sibling)).pins.get(key)
+        # A Pod inherits its template's record, also one whose pin an apply has taken out.
+        runs = (one.get("image") or "" for one in dig(sibling, "spec", "containers") or () if one.get("name") == key)
+        if pin and pin.image == image and all(text.endswith(pin.digest) for text in runs):
+            return pin
+    return None
 
 
 def _siblings(pod: Workload, facts: Facts) -> list[Json] | Unknown:

@@ -1,11 +1,11 @@
 """The three parts of a template that willrun may change, and the patch that changes them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from webhook._model.objects import Json, Path, pointer
 from webhook._model.workload import Workload
-from webhook._mutations.record import RECORD_ANNOTATION
+from webhook._mutations.record import RECORD_ANNOTATION, Pin, Record, unpinned
 
 
 @dataclass(slots=True)
@@ -17,6 +17,13 @@ class Draft:
     @classmethod
     def of(cls, workload: Workload) -> "Draft":
         return cls({}, workload.tolerations, workload.pod_annotations.get(RECORD_ANNOTATION))
+
+    @classmethod
+    def changing(cls, workload: Workload, ours: Record, wanted: Record) -> "Draft":
+        """With the changes in `wanted` in place of those in `ours`. What stays keeps its position."""
+        staying = [one for one in workload.tolerations if one in wanted.tolerations or one not in ours.tolerations]
+        added = [one for one in wanted.tolerations if one not in staying]
+        return cls(repinned(workload, ours.pins, wanted.pins), staying + added, wanted.encode())
 
     def patch(self, workload: Workload) -> list[Json]:
         """JSON Patch operations. One that cannot be applied fails the request even when we fail open."""
@@ -57,6 +64,15 @@ class Draft:
             yield _operation("add", (*path, "annotations"), {RECORD_ANNOTATION: self.record})
         else:
             yield _operation("add", (*path, "annotations", RECORD_ANNOTATION), self.record)
+
+
+def repinned(workload: Workload, held: Mapping[str, Pin], wanted: Mapping[str, Pin]) -> dict[str, str]:
+    """The images that have a pin in `held` or `wanted`, with only the latter."""
+    return {
+        use.key: unpinned(use.text, held.get(use.key)) + (f"@{wanted[use.key].digest}" if use.key in wanted else "")
+        for use in workload.images
+        if use.key in held or use.key in wanted
+    }
 
 
 def _operation(op: str, path: Path, value: object = None) -> Json:

@@ -26,6 +26,10 @@ class Pin(NamedTuple):
     image: str  # As the user wrote it. A later webhook may since have changed its host.
     digest: str
 
+    def is_for(self, image: str) -> bool:
+        """Whether that is still the same name and tag. Webhooks that point at a mirror change only what is before."""
+        return image.rpartition("/")[2] == self.image.rpartition("/")[2]
+
 
 @dataclass(frozen=True, slots=True)
 class Record:
@@ -61,7 +65,7 @@ def in_effect(workload: Workload) -> Record:
     record = decode(workload.pod_annotations)
     if record is EMPTY:
         return record
-    images = {use.key: use.text for use in workload.images}
+    images = {use.key: use.text for use in workload.images if use.text.count("@") == 1}
     return Record(
         tuple(toleration for toleration in record.tolerations if toleration in workload.tolerations),
         {key: pin for key, pin in record.pins.items() if images.get(key, "").endswith(f"@{pin.digest}")},

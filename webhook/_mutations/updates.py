@@ -1,5 +1,6 @@
 """What kind of update this is: the same manifest again, a restart, a rollback, or a change."""
 
+import re
 from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Any
@@ -14,11 +15,12 @@ from webhook._model.objects import Json, dig, is_controlled_by, selector_query
 from webhook._model.request import Request
 from webhook._model.shape import MalformedError
 from webhook._model.workload import Workload
-from webhook._mutations.record import RECORD_ANNOTATION, in_effect, unpinned
+from webhook._mutations.record import RECORD_ANNOTATION, decode, in_effect, unpinned
 
 TEMPLATE_HASH = "pod-template-hash"
 
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+_KUBECTL = re.compile(r"(kubectl|oc)\b")  # Named after the program: also kubectl.exe and kubectl-1.34.
 _REVISION_KINDS = {DEPLOYMENT: REPLICA_SET, STATEFUL_SET: CONTROLLER_REVISION, DAEMON_SET: CONTROLLER_REVISION}
 
 
@@ -33,32 +35,21 @@ def classify(request: Request, new: Workload, old: Workload, facts: Facts) -> Up
     if new.template == old.template:
         return Update.SAME
     is_same = is_same_manifest(new, old)
-    # `rollout undo` names no field manager, unlike apply, replace and Helm. Only that tells it from a replace
-    # when the revision differs from the stored template by nothing but our changes.
-    by_undo = not request.field_manager and _writers(new, old) <= {"kubectl", "oc"}
-    if is_same and not by_undo:
-        return Update.SAME
-
-    retained = revisions(old, facts)
-    if isinstance(retained, Unknown):
-        if by_undo and not is_same and _writers(new, old) and retained.cause is not Cause.NOT_IN_SNAPSHOT:
-            return Update.UNDO
-        retained = []
-    may_be_undo = not request.field_manager or RECORD_ANNOTATION in new.pod_annotations
-    if may_be_undo and any(comparable(revision.template) == comparable(new.template) for revision in retained):
+    if not request.field_manager and _is_undo(new, old, facts, is_same=is_same):
         return Update.UNDO
     if is_same:
         return Update.SAME
-    stamp = new.pod_annotations.get(_RESTARTED_AT)
-    is_new_stamp = stamp and all(stamp != seen.pod_annotations.get(_RESTARTED_AT) for seen in (old, *retained))
-    return Update.RESTART if is_new_stamp or request.field_manager == "kubectl-rollout" else Update.CHANGE
+    is_restart = request.field_manager == "kubectl-rollout" or _has_new_stamp(new, old, facts)
+    return Update.RESTART if is_restart else Update.CHANGE
 
 
 def is_same_manifest(new: Workload, old: Workload) -> bool:
     """Equal once the recorded changes are taken out of both."""
     if new.kind is POD:  # Nothing else that an update may change bears on whether a Pod starts.
         return list(_images(new).values()) == list(_images(old, _images(new)).values())
-    return new.template == old.template or _as_submitted(new) == _as_submitted(old, _images(new))
+    if new.template == old.template:
+        return True
+    return _as_submitted(new) == _as_submitted(old, _images(new)) and not _puts_back_by_hand(new, old)
 
 
 def may_be_rollback(new: Workload, old: Workload, facts: Facts) -> bool:
@@ -98,6 +89,36 @@ def comparable(template: Json, ignoring: tuple[str, ...] = ()) -> Json:
     return {"metadata": {name: part for name, part in parts.items() if part}, "spec": template.get("spec")}
 
 
+def _is_undo(new: Workload, old: Workload, facts: Facts, *, is_same: bool) -> bool:
+    """For a request that names no field manager: `rollout undo` does not, unlike apply, replace and Helm."""
+    writers = _writers(new, old)
+    by_kubectl = all(_KUBECTL.match(writer) for writer in writers)
+    # A revision that differs by nothing but our changes looks just like a script sending its manifest again.
+    if is_same and not by_kubectl:
+        return False
+    retained = revisions(old, facts)
+    if isinstance(retained, Unknown):
+        return bool(writers) and by_kubectl
+    wanted = comparable(new.template)
+    return any(comparable(revision.template) == wanted for revision in retained)
+
+
+def _has_new_stamp(new: Workload, old: Workload, facts: Facts) -> bool:
+    stamp = new.pod_annotations.get(_RESTARTED_AT)
+    if not stamp or stamp == old.pod_annotations.get(_RESTARTED_AT):
+        return False
+    retained = revisions(old, facts)
+    return isinstance(retained, Unknown) or all(stamp != seen.pod_annotations.get(_RESTARTED_AT) for seen in retained)
+
+
+def _puts_back_by_hand(new: Workload, old: Workload) -> bool:
+    """The record outlives a change that an apply took out while willrun was down. Writing that back is an edit."""
+    if new.pod_annotations.get(RECORD_ANNOTATION) != old.pod_annotations.get(RECORD_ANNOTATION):
+        return False
+    has, had = in_effect(new), in_effect(old)
+    return any(one not in had.tolerations for one in has.tolerations) or not has.pins.keys() <= had.pins.keys()
+
+
 def _as_workload(stored: Json) -> Workload | None:
     template = dig(stored, "data", "spec", "template") or dig(stored, "spec", "template")
     try:
@@ -110,7 +131,11 @@ def _images(workload: Workload, like: Mapping[str, str] | None = None) -> dict[s
     """Without our pins. Where `like` has an image as the user wrote it, a later webhook's rewrite is undone too."""
     pins = in_effect(workload).pins
     images = {use.key: unpinned(use.text, pins.get(use.key)) for use in workload.images}
-    return images | {key: pin.image for key, pin in pins.items() if like and like.get(key) == pin.image}
+    if like and like != images:
+        for key, pin in decode(workload.pod_annotations).pins.items():
+            if like.get(key) == pin.image and pin.is_for(images.get(key, "")):
+                images[key] = pin.image
+    return images
 
 
 def _as_submitted(workload: Workload, like: Mapping[str, str] | None = None, ignoring: str = "") -> Json:

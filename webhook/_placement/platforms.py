@@ -32,6 +32,10 @@ class NodePlatform(NamedTuple):
         return f"{self.os}/{self.architecture} {self.windows_build}".strip()
 
 
+def is_wasm(platform: Platform | None) -> bool:
+    return platform is not None and platform.architecture.startswith("wasm")
+
+
 def _architecture_of(platform: Platform) -> str:
     name = platform.architecture.lower()
     return _ALIASES.get(name, (name, ""))[0]
