@@ -104,7 +104,9 @@ class Installation:
         if self.method:
             self.uninstall()
         self.method = method
-        policy = {"registries": [self._site.registry.policy_entry]}
+        # The audit would otherwise look up the images of kind's own Pods.
+        skipped = [{"host": host, "skip": True} for host in ("docker.io", "registry.k8s.io")]
+        policy = {"registries": [self._site.registry.policy_entry, *skipped]}
         if method == "manifests":
             self.cluster.kubectl("apply", "-k", self._manifests)
             self.cluster.patch("ConfigMap", "willrun-policy", {"data": {"policy.yaml": yaml.dump(policy)}}, NAMESPACE)

@@ -8,11 +8,14 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 from testbed.node import PLATFORM, push_sleeper
 from testbed.node_traffic import answering_hooks, failing_closed, steady_applies
 from testbed.objects import image_of, workload
+from webhook._cli.main import main
 from webhook._model.objects import dig, is_ready, name_of
+from webhook._scan.publish import REPORT
 
 SKIP = {"willrun.dev/skip": "true"}
 
@@ -128,6 +131,34 @@ def test_without_willrun_the_kubelet_fails_on_that_fault(cluster, site, make_ima
 
     cluster.wait_for(lambda: re.search(complaint, complaints()), f"the kubelet to say {complaint!r}")
     cluster.wait_for(lambda: cluster.get("Pod", "web")["status"]["phase"] in ("Pending", "Failed"))
+
+
+def test_doctor_finds_nothing_amiss(willrun, cluster):
+    result = CliRunner().invoke(main, ["doctor", "--offline", f"--kubeconfig={cluster.kubeconfig}"])
+
+    assert result.output.endswith("willrun works.\n"), result.output
+
+
+@pytest.mark.kubelet
+def test_the_audit_job_reports_a_tag_that_has_gone_since(willrun, cluster, site):
+    cluster.install_crd_of(REPORT)
+    image = site.registry.push(platforms=[PLATFORM])
+    cluster.apply(workload("CronJob", "nightly", image.name, spec={"schedule": "0 0 31 2 *"}))
+    site.registry.delete_manifest(image)
+    own = cluster.in_namespace(willrun.namespace)
+
+    own.kubectl("create", "job", "now", "--from=cronjob/willrun-audit")
+    try:
+        ended = own.wait_for(lambda: dig(own.get("Job", "now"), "status", "conditions"), "the audit", timeout=120)
+        assert "Fail" not in ended[0]["type"], own.kubectl("logs", "job/now").stdout
+    finally:
+        own.delete("Job", "now")
+
+    assert [result["policy"] for result in cluster.get("Report", "willrun")["results"]] == ["image-not-found"]
+    assert any("image-not-found" in event["message"] for event in cluster.items("Event"))
+    # As docs/install.md says to on uninstalling.
+    cluster.kubectl("delete", "reports.openreports.io", "-A", "-l", "app.kubernetes.io/managed-by=willrun")
+    assert cluster.items("Report", "") == []
 
 
 @pytest.mark.kubelet
