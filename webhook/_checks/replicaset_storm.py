@@ -14,15 +14,14 @@ from webhook._model.workload import Workload
 from webhook._mutations.updates import comparable, revisions
 
 _STORM = 3  # Siblings. No controller makes even one twin by itself, so this leaves a wide margin.
-_CONTROLLER_ACCOUNTS = ("system:serviceaccount:kube-system:deployment-controller", "system:kube-controller-manager")
 
 
 @check(
     CheckId.REPLICASET_STORM,
     summary="A new ReplicaSet differs from its Deployment's template, so the controller will make another.",
     denies_when="Three siblings already equal it, `pod-template-hash` aside. Also when three differ from the template "
-    "in the same field and the controller, which sent this one, has seen the current template. `collisionCount` alone "
-    "proves nothing.",
+    "in the same field and one of them has this one's name, which catches a mutator that writes a new value each "
+    "time. `collisionCount` alone proves nothing.",
     false_alarms="None known.",
 )
 def replicaset_storm(case: Case) -> Results:
@@ -57,19 +56,15 @@ def _judge_new(case: Case, deployment: Workload) -> Results:
     if isinstance(siblings, Unknown):
         yield Unchecked(CheckId.REPLICASET_STORM, f"Deployment {deployment.name}", siblings)
         return
-    others = [comparable(sibling.template) for sibling in siblings if sibling.name != case.workload.name]
-    repeats = others.count(made)
-    # An edit that overtook the controller also makes a difference. That is ruled out once the controller has
-    # reported on this generation: it works on one Deployment at a time, and its cache never goes back.
-    generation = deployment.metadata.get("generation")
-    if (
-        repeats < _STORM
-        and case.request.username in _CONTROLLER_ACCOUNTS
-        and dig(deployment.raw, "status", "observedGeneration") == generation
-        and dig(deployment.raw, "status", "collisionCount")
-    ):
+    templates = {sibling.name: comparable(sibling.template) for sibling in siblings}
+    namesake = templates.get(case.workload.name)
+    if namesake is None or namesake == made:
+        repeats = list(templates.values()).count(made) - (namesake is not None)
+    else:
+        # The name is a hash of the template that the controller sent. One name with two templates, neither of them
+        # the Deployment's, can only come from a mutator that writes a new value each time.
         fields = list(_differences(wanted, made))
-        repeats = sum(list(_differences(wanted, other)) == fields for other in others)
+        repeats = sum(list(_differences(wanted, other)) == fields for other in templates.values())
     if repeats >= _STORM:
         yield _finding(case, deployment, made, repeats)
 

@@ -21,9 +21,8 @@ _STATUSES = {"restartCount": _ALL, "state": {"waiting": {"reason": _ALL}}}
 _OWNED = {"labels": _ALL, "ownerReferences": _ALL, "uid": _ALL}
 _MACHINES = {"metadata": {"ownerReferences": _ALL}, "spec": {"template": {"metadata": {"labels": _ALL}}}}
 _WORKLOAD = {
-    "metadata": {**_OWNED, "generation": _ALL, "managedFields": {"manager": _ALL, "subresource": _ALL}},
+    "metadata": {**_OWNED, "managedFields": {"manager": _ALL, "subresource": _ALL}},
     "spec": _ALL,
-    "status": {"observedGeneration": _ALL, "collisionCount": _ALL},
 }
 _FIELDS: dict[Kind, Json] = {
     **dict.fromkeys(kinds.WORKLOADS, _WORKLOAD),
