@@ -231,6 +231,7 @@ class Api:
         if isinstance(error, orjson.JSONDecodeError):
             return ApiError(0, f"{self.host} did not answer with JSON", Cause.BAD_RESPONSE)
         if isinstance(error, urllib3.exceptions.ReadTimeoutError):
+            self._pool.clear()  # Whatever silenced this connection has probably silenced the idle ones too.
             return ApiError(0, f"{self.host} did not answer in time", Cause.TIMEOUT)
         return ApiError(0, f"cannot reach {self.host}: {error.__cause__ or error}", Cause.UNREACHABLE)
 

@@ -16,7 +16,8 @@ from webhook._model.objects import Json
 _WATCH_SECONDS = 30
 _SILENCE_SECONDS = _WATCH_SECONDS + 5
 STALE_SECONDS = 120
-_ABSENT_SECONDS = 15  # Between looks for a CRD, or for a permission.
+_ABSENT_SECONDS = 15  # Between looks for a CRD.
+_FORBIDDEN_SECONDS = 3
 _LONGEST_BACKOFF = 4.0
 # A watch that spoke this recently is taken to be current.
 _RECENT_SECONDS = 1.0
@@ -66,6 +67,8 @@ class Watch:
         except ApiError as error:
             if error.status != 403:
                 raise
+            if self._problem != error.unknown(self.kind):
+                _log.info("%s are unknown: %s", self.kind.plural, error)
             self._problem = error.unknown(self.kind)
         self.settled.set()
 
@@ -111,7 +114,7 @@ class Watch:
                     with self._lock:
                         self.list_once()
                 if not self._resource_version:
-                    time.sleep(_ABSENT_SECONDS)
+                    time.sleep(_ABSENT_SECONDS if self._problem is None else _FORBIDDEN_SECONDS)
                     continue
                 self._follow(generation)
             except Exception as error:

@@ -11,7 +11,7 @@ from webhook._model.request import Operation, Request
 
 # The API server caps an object at 3 MiB, and a review holds two of them and the request's own fields.
 MAX_BODY_BYTES = 7 * 1024 * 1024
-MAX_DEPTH = 255  # orjson's own bound on what it writes.
+MAX_DEPTH = 254  # orjson's own bound on what it writes.
 
 _API_VERSION = "admission.k8s.io/v1"
 _DEFAULT_TIMEOUT = 10.0

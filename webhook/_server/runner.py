@@ -15,7 +15,7 @@ from prometheus_client.multiprocess import mark_process_dead
 from webhook._engine.engine import MOST_WAITING
 from webhook._server.app import create_app
 from webhook._server.logs import JsonHandler
-from webhook._server.service import Service
+from webhook._server.service import DRAINING_FILE, Service
 from webhook._server.sources import Sources
 from webhook._server.worker import Worker
 
@@ -61,6 +61,7 @@ class Server(BaseApplication):  # type: ignore[misc]
 def serve(sources: Sources, host: str, port: int, workers: int) -> None:
     logging.basicConfig(level=logging.INFO, handlers=[JsonHandler()], force=True)
     logging.getLogger("azure").setLevel(logging.WARNING)  # It logs every request, with headers.
+    DRAINING_FILE.unlink(missing_ok=True)  # Its volume outlives a container that is restarted.
     service: Service  # One in each worker, made after the fork.
 
     def load() -> Flask:

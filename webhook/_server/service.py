@@ -23,7 +23,7 @@ from webhook._server.metrics import Metrics
 from webhook._server.sources import Sources
 
 # The Pod's preStop hook creates this, so that callers let go of their connections before the server stops.
-_DRAINING_FILE = Path(tempfile.gettempdir(), "willrun-draining")
+DRAINING_FILE = Path(tempfile.gettempdir(), "willrun-draining")
 _TICK_SECONDS = 0.5
 
 
@@ -93,5 +93,5 @@ class Service:
     def _tick(self) -> None:
         while True:
             self.update_gauges()
-            self.is_draining = _DRAINING_FILE.exists()
+            self.is_draining = DRAINING_FILE.exists()
             time.sleep(_TICK_SECONDS)
