@@ -124,6 +124,8 @@ class ControlPlane:
                 "secure-port": self.port,
                 # An Endpoints object may not hold a loopback address.
                 "endpoint-reconciler-type": "none" if self.host == LOOPBACK else "lease",
+                # Without it, a webhook's Service is dialled at its ClusterIP, on whatever network this machine is on.
+                "enable-aggregator-routing": "true",
                 "service-cluster-ip-range": "10.96.0.0/16",
                 "tls-cert-file": serving.cert,
                 "tls-private-key-file": serving.key,

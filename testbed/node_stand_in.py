@@ -32,7 +32,8 @@ class StandInNode:
 
     def __enter__(self) -> Self:
         with self._stack:
-            flags = {"egress-selector-config-file": self._start_tunnel()}
+            # A Service has no Pods here, so its ClusterIP is dialled, which only ever happens through the tunnel.
+            flags = {"egress-selector-config-file": self._start_tunnel(), "enable-aggregator-routing": "false"}
             self.cluster = self._stack.enter_context(ControlPlane(api_server_flags=flags)).cluster
             # Cordoned, since a Pod bound to a node with no kubelet would never finish terminating.
             self.cluster.create(objects.node("stand-in"))
