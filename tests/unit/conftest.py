@@ -5,7 +5,7 @@ import jsonpatch
 import pytest
 
 from testbed.objects import standard_nodes
-from webhook._cluster.snapshot import Snapshot
+from webhook._cluster.snapshot import HEADER, Snapshot
 from webhook._engine import messages
 from webhook._engine.engine import Engine
 from webhook._facts.queries import answered
@@ -15,6 +15,11 @@ from webhook._model.request import Operation, Request
 from webhook._policy.schema import Policy
 
 EVERY_KIND = [kind for kind in vars(kinds).values() if isinstance(kind, kinds.Kind)]
+ALL_LISTED = {
+    "apiVersion": HEADER.api_version(),
+    "kind": HEADER.name,
+    "listed": [{"apiVersion": kind.api_version(), "kind": kind.name} for kind in EVERY_KIND],
+}
 
 
 class NoRegistry:
@@ -36,7 +41,7 @@ def judge():
         if nodes is None:
             nodes = [] if any(other["kind"] == "Node" for other in objects) else standard_nodes()
         settings = Policy.model_validate(policy or {})
-        cluster = cluster or Snapshot([*nodes, *objects], EVERY_KIND)
+        cluster = cluster or Snapshot([ALL_LISTED, *nodes, *objects])
         engine = Engine(cluster, images or NoRegistry(), lambda: settings, "willrun-system")
         operation = operation or (Operation.UPDATE if old else Operation.CREATE)
         deadline = time.monotonic() + 30
