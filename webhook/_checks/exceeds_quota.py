@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from webhook._checks.case import Case
 from webhook._checks.check import Results, check
+from webhook._facts.nodes import is_extended
 from webhook._facts.queries import List
 from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.kinds import LIMIT_RANGE, RESOURCE_QUOTA
@@ -11,8 +12,8 @@ from webhook._model.quantity import Amounts, format_quantity, parse_amounts
 from webhook._model.workload import Workload
 from webhook._placement.constraints import Requirement
 from webhook._placement.place import Placement
-from webhook._placement.repair import set_field
-from webhook._placement.resources import PodResources, limit_rules, read_resources
+from webhook._placement.repair import set_field, shrink
+from webhook._placement.resources import PodResources, limit_rules, read_resources, total
 
 _Fault = tuple[Path, str, str]  # Where, the fact and the fix.
 _COMPUTE = ("cpu", "memory")
@@ -63,8 +64,31 @@ def _against_limit_ranges(workload: Workload, resources: PodResources, ranges: t
         for owner, rule in limit_rules(ranges, "Container"):
             who = f"container {container.name}"
             yield from _against_rule(owner, rule, who, container.path, container.requests, container.limits)
+    if ranges:
+        yield from _against_pod_level(workload, resources)
     for owner, rule in limit_rules(ranges, "Pod"):
         yield from _against_rule(owner, rule, "the Pod", None, resources.requests(), resources.limits(), workload)
+
+
+def _against_pod_level(workload: Workload, resources: PodResources) -> Iterator[_Fault]:
+    """The API server holds containers to the Pod's own figures after LimitRanger has filled in theirs."""
+    at = (*workload.spec_path, "resources")
+    for name, own in resources.pod_requests.items():
+        if (summed := total(resources.containers, "requests").get(name, 0)) > own:
+            fact = (
+                f"With LimitRange defaults the containers request {format_quantity(name, summed)} {name}, "
+                f"above the Pod's own request of {format_quantity(name, own)}."
+            )
+            yield (*at, "requests", name), fact, "\n".join(shrink(workload, resources, name, own))
+    for name, own in resources.pod_limits.items():
+        if (most := max(one.limits.get(name, 0) for one in resources.containers if not one.is_init)) > own:
+            limit, request = format_quantity(name, most), format_quantity(name, resources.pod_requests[name])
+            fact = (
+                f"A container's default {name} limit of {limit} is above the Pod's own of {format_quantity(name, own)}."
+            )
+            # Left out, the Pod's request would rise with its limit.
+            held = [] if name in workload.pod_requests else [set_field((*at, "requests", name), request)]
+            yield (*at, "limits", name), fact, "\n".join((*held, set_field((*at, "limits", name), limit)))
 
 
 def _against_rule(
@@ -86,6 +110,8 @@ def _against_rule(
     for name, least in parse_amounts(rule.get("min")).items():
         if requests.get(name, -1) < least:
             yield fault("requests", name, "at least", least)
+        elif limits.get(name, least) < least:
+            yield fault("limits", name, "at least", least)
     for name, most in parse_amounts(rule.get("max")).items():
         if limits.get(name, most + 1) > most:
             yield fault("limits", name, "at most", most)
@@ -110,6 +136,8 @@ def _against_quota(workload: Workload, resources: PodResources, quota: Json) -> 
             yield path, f"{owner} allows no Pods.", f"Raise {entry} in {owner}."
         field = "limits" if entry.startswith("limits.") else "requests"
         name = entry.removeprefix(f"{field}.")
+        if is_extended(name) and entry != f"requests.{name}":
+            continue  # Quota counts a device under no other name.
         if name in _COMPUTE and not (resources.pod_requests or resources.pod_limits):
             for container in resources.containers:
                 if name not in getattr(container, field):

@@ -43,5 +43,4 @@ def impossible_spread(case: Case) -> Results:
 
 def _describe(misfit: Misfit, index: NodeIndex) -> tuple[Path, str]:
     assert misfit.constraint
-    key = misfit.constraint.terms[0][0].key
-    return misfit.constraint.path, f"topologyKey {key} is a label that none of the {misfits.hosts(misfit.left)} has."
+    return misfit.constraint.path, f"{misfits.unmet(misfit)}."

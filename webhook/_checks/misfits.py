@@ -55,4 +55,9 @@ def unmet(misfit: Misfit) -> str:
     earlier = listing(map(str, before(misfit)))
     if misfit.contradicts:
         return f"{misfit.constraint} contradicts {earlier}" if earlier else f"{misfit.constraint} can match no node"
-    return f"{misfit.constraint} matches none of the {hosts(misfit.left)}" + (f" left by {earlier}" if earlier else "")
+    left = hosts(misfit.left)
+    if misfit.left.size > 1:
+        fact = f"matches none of {'the ' if misfit.left.nodes else ''}{left}"
+    else:
+        fact = f"does not match {'the only node' if misfit.left.nodes else left}"
+    return f"{misfit.constraint} {fact}" + (f" left by {earlier}" if earlier else "")

@@ -33,7 +33,7 @@ def _describe(misfit: Misfit, index: NodeIndex) -> tuple[Path, str]:
 
     needs = f"{format_quantity(resource, demand.requests[resource])} {'CPU' if resource == 'cpu' else resource}"
     eligible = misfits.hosts(left).replace(" node", " eligible node", 1)
-    if left.nodes.bit_count() + len(left.pools) == 1:
+    if left.size == 1:
         which = eligible.replace("1 ", "the only ", 1) if left.nodes else eligible
     else:
         which = f"the largest of the {eligible}" if left.nodes else f"the largest of {eligible}"

@@ -30,8 +30,9 @@ def rollout_deadlock(case: Case) -> Results:
     """
     workload, placement = case.workload, case.placement
     if workload.kind is DAEMON_SET:
-        rolling = dig(workload.spec, "updateStrategy", "rollingUpdate") or {}
-        if share_of(rolling.get("maxSurge") or 0, 1) and (port := host_port(workload)):
+        strategy = workload.spec.get("updateStrategy") or {}
+        surges = strategy.get("type") != "OnDelete" and share_of(dig(strategy, "rollingUpdate", "maxSurge"), 1)
+        if surges and (port := host_port(workload)):
             yield Finding(
                 CheckId.ROLLOUT_DEADLOCK,
                 ("spec", "updateStrategy"),

@@ -33,7 +33,7 @@ def _describe(misfit: Misfit, index: NodeIndex) -> tuple[Path, str]:
     ]
     verb = "match" if len(asks) > 1 else "matches"
     scope = f"{listing(asks)} {verb} {misfits.hosts(left)}" if asks else f"The cluster has {misfits.hosts(left)}"
-    subject = "it has" if left.nodes.bit_count() + len(left.pools) == 1 else "all have"
+    subject = "it has" if left.size == 1 else "all have"
     if common := [str(taint) for taint in misfit.taints[0] if all(taint in group for group in misfit.taints)]:
         taints = f"the taint{'s' if len(common) > 1 else ''} {listing(common)}"
     else:

@@ -17,7 +17,6 @@ KARPENTER_POOL_LABEL = "karpenter.sh/nodepool"
 
 _PASSING_TAINTS = frozenset(
     {
-        "node.kubernetes.io/not-ready",
         "node.kubernetes.io/unreachable",
         "node.kubernetes.io/unschedulable",
         "node.kubernetes.io/memory-pressure",
@@ -41,8 +40,9 @@ _PASSING_PREFIXES = (
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
     "status-taint.cluster-autoscaler.kubernetes.io/",
     "readiness.k8s.io/",
+    "aws-node-termination-handler/",
 )
-_PASSING_SUFFIX = "/agent-not-ready"  # Cilium's and the EBS and EFS drivers'.
+_PASSING_SUFFIX = "not-ready"  # Cilium's, Istio's, and the EBS and EFS drivers', among others.
 _LOCAL_PROVIDERS = frozenset({"", "kind", "k3s", "rke2"})
 _BEFORE_POD_RESOURCES = re.compile(r"v1\.([0-9]|[12][0-9]|3[0-3])\.")
 

@@ -13,6 +13,7 @@ from webhook._placement.fit import (
     pools_but_for_taints,
     selected_nodes,
     singles_out,
+    telling_constraints,
     tolerated_nodes,
 )
 from webhook._placement.place import Placement
@@ -37,14 +38,15 @@ def needed_tolerations(placement: Placement, facts: Facts, policy: Policy) -> li
     selects_only_tainted = bool(own) and not selected_nodes(own, index) & tolerated_nodes(demand, index)
 
     def is_asked_for(taint: Taint) -> bool:
-        if taint.key in demand.requests or singles_out(demand, [taint], by_key_only=True):
+        if taint.key in demand.requests or telling_constraints(demand, [taint], by_key_only=True):
             return True
         # Devices are dear: a zone that happens to have only GPU nodes is no request for them.
         if taint.key.endswith("/gpu") or index.advertises(taint.key):
-            return singles_out(demand, [taint])
-        return selects_only_tainted or singles_out(demand, [taint])
+            return singles_out(demand, [taint], index)
+        return selects_only_tainted or bool(telling_constraints(demand, [taint]))
 
     fitting = nodes_but_for_taints(demand, index)
+    fitting = fitting & selected_nodes(demand.doubtful, index) or fitting
     groups = by_untolerated(index, demand.tolerations).items()
     at_zero = {untolerated(pool.taints, demand.tolerations) for pool in pools_but_for_taints(demand, capacity)}
     candidates = (

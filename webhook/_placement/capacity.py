@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from webhook._facts.facts import Facts
 from webhook._facts.node_index import NodeIndex
-from webhook._facts.nodes import KARPENTER_POOL_LABEL, Origin, Trait
+from webhook._facts.nodes import KARPENTER_POOL_LABEL, Origin, Taint, Trait
 from webhook._facts.queries import AUTOSCALER_STATUS, NODE_GROUPS_ANNOTATION, List
 from webhook._model.kinds import CONFIG_MAP, MACHINE_DEPLOYMENT, MACHINE_SET, NODE, NODE_POOL
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json, annotations_of, controller_of, name_of
-from webhook._placement.pools import Pool, is_autoscaled, karpenter_pool, machine_pool, policy_pool
+from webhook._placement.pools import Pool, is_autoscaled, karpenter_pool, machine_pool, policy_pool, startup_taints
 from webhook._policy.schema import Policy
 
 CAPACITY_KINDS = (NODE, NODE_POOL, MACHINE_DEPLOYMENT, MACHINE_SET)
@@ -22,6 +22,7 @@ _Objects = tuple[Json, ...]
 class Capacity:
     pools: tuple[Pool, ...]
     unseen: str | None  # What may add nodes that we cannot see; None when nothing can.
+    startup_taints: tuple[Taint, ...]  # Of every Karpenter pool, also one that adds no node for a Pod.
     invents_pools: bool = False
 
 
@@ -43,8 +44,9 @@ def _survey(
     machine_pools = [machine_pool(machines) for machines in groups if is_autoscaled(machines)]
     candidates = (*map(policy_pool, policy.node_pools), *map(karpenter_pool, karpenter), *machine_pools)
     pools = tuple(pool for pool in candidates if pool)
+    passing = tuple(sorted({taint for pool in karpenter for taint in startup_taints(pool)}))
     if policy.capacity == "fixed":
-        return Capacity(pools, None)
+        return Capacity(pools, None, passing)
 
     origins = set(index.values(Trait.ORIGIN))
     if None in machine_pools:
@@ -61,4 +63,4 @@ def _survey(
     unseen = next((str(origin) for origin in Origin if origin in origins), None)
     if policy.capacity == "elastic":
         unseen = unseen or "an autoscaler"
-    return Capacity(pools, unseen, Origin.AUTOPILOT in origins)
+    return Capacity(pools, unseen, passing, Origin.AUTOPILOT in origins)

@@ -13,7 +13,7 @@ from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json, Path, annotations_of, dig
 from webhook._model.quantity import Amounts, parse_amounts
 from webhook._model.workload import Workload
-from webhook._placement.constraints import Constraint, Requirement, Source, label_is, read_requirements, read_term
+from webhook._placement.constraints import Constraint, Requirement, Source, Term, label_is, read_requirements, read_term
 from webhook._placement.resources import PodResources, read_resources
 from webhook._placement.taints import Toleration, read_tolerations
 
@@ -36,6 +36,7 @@ class Demand:
     # The namespace's node selector, while nothing shows that the plugin which applies it is switched on.
     doubtful: tuple[Constraint, ...]
     volume_gaps: tuple[Unknown, ...]  # Volumes that could not be read. They could only add constraints.
+    lacks_runtime_class: bool  # It may be applied next, and bring tolerations.
 
     @property
     def skips_scheduler(self) -> bool:
@@ -92,7 +93,8 @@ def read_demand(workload: Workload, facts: Facts, tolerations: list[Json]) -> De
     resources = read_resources(workload, limit_ranges, overhead)
     requested = as_scheduled(resources.with_overhead(resources.requests()))
     requests = {name: amount for name, amount in requested.items() if amount}
-    return Demand(workload, tuple(constraints), tolerated, resources, requests, doubtful, tuple(gaps))
+    lacks_class = bool(class_name) and not runtime_class
+    return Demand(workload, tuple(constraints), tolerated, resources, requests, doubtful, tuple(gaps), lacks_class)
 
 
 def pod_terms(workload: Workload, field: str) -> Iterator[tuple[Path, Json]]:
@@ -133,7 +135,16 @@ def _volume_constraints(workload: Workload, facts: Facts, gaps: list[Unknown]) -
             # A volume's affinity is tested against labels alone, so a term of only matchFields matches all.
             labels = tuple(read_requirements(term.get("matchExpressions")) for term in terms)
             if not any(term.get("matchFields") and not term.get("matchExpressions") for term in terms):
-                yield Constraint(Source.VOLUME, path, labels, f"the volume of claim {name}")
+                either = tuple(dict.fromkeys((*labels, *map(_migrated, labels))))
+                yield Constraint(Source.VOLUME, path, either, f"the volume of claim {name}")
+
+
+def _migrated(term: Term) -> Term:
+    """The scheduler translates the topology of an in-tree volume, whose labels newer nodes may not have."""
+    return tuple(
+        wanted._replace(key=wanted.key.replace("failure-domain.beta.kubernetes.io/", "topology.kubernetes.io/"))
+        for wanted in term
+    )
 
 
 def _topology_constraints(workload: Workload) -> Iterator[Constraint]:

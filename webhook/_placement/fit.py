@@ -41,6 +41,10 @@ class Hosts:
     def __bool__(self) -> bool:
         return bool(self.nodes or self.pools)
 
+    @property
+    def size(self) -> int:
+        return self.nodes.bit_count() + len(self.pools)
+
 
 @dataclass(frozen=True, slots=True)
 class Misfit:
@@ -99,23 +103,29 @@ def eligible_pools(demand: Demand, capacity: Capacity, *, surely: bool = False) 
 
 def past_startup(demand: Demand, capacity: Capacity) -> Demand:
     """A pool's start-up taints pass by themselves, which is as good as tolerating them."""
-    taints = [taint for pool in capacity.pools for taint in pool.startup_taints]
-    extra = tuple(Toleration(taint.key, "Equal", taint.value, taint.effect) for taint in taints)
+    extra = tuple(Toleration(taint.key, "Exists", "", taint.effect) for taint in capacity.startup_taints)
     return replace(demand, tolerations=demand.tolerations + extra) if extra else demand
 
 
-def singles_out(demand: Demand, taints: Iterable[Taint], *, by_key_only: bool = False) -> bool:
-    """Whether the spec asks for nodes by a taint's own key, or by a label that is particular to a pool."""
+def telling_constraints(demand: Demand, taints: Iterable[Taint], *, by_key_only: bool = False) -> list[Constraint]:
+    """The part of the spec that asks for nodes by a taint's own key, or by a label that is particular to a pool."""
     keys = {taint.key for taint in taints}
 
     def is_telling(key: str) -> bool:
         return key in keys or not (by_key_only or key in _GENERAL_LABELS or key.startswith(_GENERAL_PREFIXES))
 
-    return any(
-        all(any(wanted.needs_label and is_telling(wanted.key) for wanted in term) for term in constraint.terms if term)
-        for constraint in demand.constraints
-        if constraint.is_own
-    )
+    found = []
+    for constraint in demand.constraints:
+        terms = tuple(tuple(wanted for wanted in term if is_telling(wanted.key)) for term in constraint.terms if term)
+        if constraint.is_own and all(any(wanted.needs_label for wanted in term) for term in terms):
+            found.append(replace(constraint, terms=terms))
+    return found
+
+
+def singles_out(demand: Demand, taints: Iterable[Taint], index: NodeIndex) -> bool:
+    """Whether the spec asks for tainted nodes as such. A label that open nodes have too, in any zone, does not."""
+    telling = telling_constraints(demand, taints)
+    return bool(telling) and not selected_nodes(telling, index) & tolerated_nodes(demand, index)
 
 
 def find_misfit(demand: Demand, index: NodeIndex, capacity: Capacity) -> Misfit | None:
@@ -128,8 +138,7 @@ def find_misfit(demand: Demand, index: NodeIndex, capacity: Capacity) -> Misfit 
         left = Hosts(hosts.nodes & constraint.nodes(index), tuple(pool for pool in hosts.pools if pool.admits(so_far)))
         if not left:
             check = _CHECK_FOR.get(constraint.source, CheckId.NO_MATCHING_NODE)
-            is_possible = can_all_hold(demand.constraints)
-            return Misfit(check, demand, hosts, doubt if is_possible else None, constraint, not can_all_hold(so_far))
+            return _contradiction(demand, hosts) or Misfit(check, demand, hosts, doubt, constraint)
         hosts = left
 
     # A request for a device selects the nodes that have one, so their taints come before their size.
@@ -145,33 +154,52 @@ def find_misfit(demand: Demand, index: NodeIndex, capacity: Capacity) -> Misfit 
     if not left:
         groups = {taints for taints, nodes in by_untolerated(index, demand.tolerations).items() if nodes & hosts.nodes}
         groups.update(untolerated(pool.taints, demand.tolerations) for pool in hosts.pools)
-        if doubt and not capacity.invents_pools and all(_is_asked_for(demand, taints) for taints in groups):
+        if doubt and not capacity.invents_pools and all(_is_asked_for(demand, taints, index) for taints in groups):
             doubt = None
+        doubt = doubt or _passing_doubt(demand, index)
         return Misfit(CheckId.UNTOLERATED_TAINT, demand, hosts, doubt, taints=tuple(sorted(groups, key=fewest_first)))
     hosts = left
 
-    for resource, amount in demand.requests.items():
-        holding = tuple(pool for pool in hosts.pools if pool.holds(resource, amount))
+    for resource in sorted(demand.requests, key=is_extended):  # Devices last, since their absence proves least.
+        holding = tuple(pool for pool in hosts.pools if pool.holds(resource, demand.requests[resource]))
         left = Hosts(hosts.nodes & offering(demand, resource, index), holding)
         if not left:
-            doubt = _doubt_about(resource, demand, hosts, index, capacity) or doubt
+            doubt = _doubt_about(resource, demand, index, capacity) or doubt or _passing_doubt(demand, index)
             return Misfit(CheckId.REQUEST_TOO_LARGE, demand, hosts, doubt, resource=resource)
         hosts = left
     return None
 
 
-def _is_asked_for(demand: Demand, taints: tuple[Taint, ...]) -> bool:
+def _contradiction(demand: Demand, hosts: Hosts) -> Misfit | None:
+    """No node that anything could add would help with this."""
+    if can_all_hold(demand.constraints):
+        return None
+    constraints = demand.constraints
+    last = next(one for position, one in enumerate(constraints, 1) if not can_all_hold(constraints[:position]))
+    return Misfit(_CHECK_FOR.get(last.source, CheckId.NO_MATCHING_NODE), demand, hosts, None, last, contradicts=True)
+
+
+def _is_asked_for(demand: Demand, taints: tuple[Taint, ...], index: NodeIndex) -> bool:
     # Managed clouds see to these once the Pod exists: ExtendedResourceToleration, and Fargate's own scheduler.
     lasting = [taint for taint in taints if taint.key not in demand.requests and taint.value != "fargate"]
-    return bool(lasting) and singles_out(demand, taints)
+    return bool(lasting) and singles_out(demand, lasting, index)
 
 
-def _doubt_about(resource: str, demand: Demand, hosts: Hosts, index: NodeIndex, capacity: Capacity) -> str | None:
-    if is_extended(resource):
-        if not index.advertises(resource) and not any(resource in pool.allocatable for pool in capacity.pools):
-            return "Its device plugin may be yet to start."
-        if hosts.nodes & index.with_key(Trait.UNSETTLED) & ~index.offering(resource, 1):
-            return "A node that is not ready may be yet to report it."
+def _passing_doubt(demand: Demand, index: NodeIndex) -> str | None:
+    if demand.lacks_runtime_class and nodes_but_for_taints(demand, index):
+        return "Its RuntimeClass does not exist yet, and may bring tolerations."
+    starting = (
+        selected_nodes(demand.constraints, index) & tolerated_nodes(demand, index) & index.with_key(Trait.UNSETTLED)
+    )
+    for resource in demand.requests:
+        starting &= offering(demand, resource, index) | (~index.offering(resource, 1) if is_extended(resource) else 0)
+    return "A node that is not ready may be yet to report its devices." if starting else None
+
+
+def _doubt_about(resource: str, demand: Demand, index: NodeIndex, capacity: Capacity) -> str | None:
+    is_known = index.advertises(resource) or any(resource in pool.allocatable for pool in capacity.pools)
+    if is_extended(resource) and not is_known:
+        return "Its device plugin may be yet to start."
     if resource in demand.resources.pod_requests and index.with_key(Trait.NO_POD_RESOURCES):
         return "Before Kubernetes 1.34, pod-level resources are ignored by default."
     return None

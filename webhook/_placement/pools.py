@@ -42,7 +42,6 @@ class Pool:
     allocatable: Amounts  # Empty when it is not known.
     # Karpenter picks a machine to suit the Pod. Other pools have one shape, of which we may know only a part.
     adapts: bool = False
-    startup_taints: tuple[Taint, ...] = ()
 
     def admits(self, constraints: Sequence[Constraint], *, surely: bool = False) -> bool:
         return can_all_hold(constraints, lambda key: self._given(key, surely))
@@ -83,8 +82,11 @@ def karpenter_pool(raw: Json) -> Pool | None:
         lasting_taints(spec.get("taints")),
         allocatable={},
         adapts=condition(raw, "Ready").get("status") != "False",
-        startup_taints=lasting_taints(spec.get("startupTaints")),
     )
+
+
+def startup_taints(karpenter: Json) -> tuple[Taint, ...]:
+    return lasting_taints(dig(karpenter, "spec", "template", "spec", "startupTaints"))
 
 
 def is_autoscaled(machines: Json) -> bool:

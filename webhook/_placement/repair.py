@@ -8,17 +8,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from webhook._facts.node_index import NodeIndex, NodeSet
-from webhook._facts.nodes import Taint, Trait, is_extended
+from webhook._facts.nodes import HOSTNAME_LABEL, Taint, Trait, is_extended
 from webhook._model.objects import Json, Path, dotted
 from webhook._model.quantity import Amounts, format_quantity
 from webhook._model.wording import flow, nearest
-from webhook._model.workload import Container
-from webhook._placement.constraints import Constraint, Requirement, Source, Term
-from webhook._placement.demand import Demand
+from webhook._model.workload import Container, Workload
+from webhook._placement.constraints import Constraint, Requirement, Source, Term, label_is
+from webhook._placement.demand import Demand, hard_spreads
 from webhook._placement.fit import Misfit, offering, selected_nodes, tolerated_nodes
+from webhook._placement.pools import Pool
+from webhook._placement.resources import PodResources
 from webhook._placement.taints import by_untolerated, fewest_first, read_tolerations, toleration_for, untolerated
 
 _NEIGHBOURS = 64  # Bounds the search for a near value, since hostnames come in thousands.
+_MOST_EDITS = 12  # A denial prints no more, and a part of a fix is no fix.
 
 
 def add_tolerations(spec_path: Path, taints: tuple[Taint, ...]) -> list[str]:
@@ -56,16 +59,16 @@ def repair(misfit: Misfit, index: NodeIndex) -> list[str]:
                 -pool.allocatable.get(misfit.resource, 0),
             ),
         )
-        room = {
-            name: pool.allocatable.get(name, 0)
-            for name in demand.requests
-            if not pool.holds(name, demand.requests[name])
-        }
-        return _fit_onto(demand, pool.taints, room)
+        return _fit_onto(demand, pool.taints, _room_in(pool, demand))
+    if edits := _onto_a_pool_by_respelling(misfit):
+        return edits
 
     nodes = selected_nodes((constraint for constraint in demand.constraints if not constraint.is_editable), index)
+    for resource, amount in demand.resources.overhead.items():
+        nodes &= index.offering(resource, amount)
     if not nodes:
         return []
+    nodes = nodes & selected_nodes(demand.doubtful, index) or nodes
     broken: list[tuple[Constraint, int]] = []
     for constraint in demand.constraints:
         if matching := nodes & constraint.nodes(index):
@@ -80,9 +83,34 @@ def repair(misfit: Misfit, index: NodeIndex) -> list[str]:
 
     nodes = _best_of(nodes, demand, index)
     node = index.first(nodes)
-    edits = [edit for constraint, position in broken for edit in _relabel(constraint, position, nodes & -nodes, index)]
+    selectors = [(constraint, position) for constraint, position in broken if constraint.source is not Source.TOPOLOGY]
+    edits = [
+        edit for constraint, position in selectors for edit in _relabel(constraint, position, nodes & -nodes, index)
+    ]
+    edits += _respread(demand, [constraint for constraint, _ in broken], nodes & -nodes, index)
     short = [name for name in demand.requests if not nodes & offering(demand, name, index)]
-    return edits + _fit_onto(demand, node.taints, {name: node.allocatable.get(name, 0) for name in short})
+    edits += _fit_onto(demand, node.taints, {name: node.allocatable.get(name, 0) for name in short})
+    if len(edits := list(dict.fromkeys(edits))) > _MOST_EDITS:
+        return [f"Rework the spec: even the closest node, {node.name}, is {len(edits)} edits away."]
+    return edits
+
+
+def _onto_a_pool_by_respelling(misfit: Misfit) -> list[str]:
+    """For a selector's value that is a slip for the label of a pool, which may have no node to derive edits from."""
+    slip, demand = misfit.constraint, misfit.demand
+    if slip is None or slip.source is not Source.SELECTOR:
+        return []
+    ((wanted,),) = slip.terms
+    value = nearest(wanted.values[0], [value for pool in misfit.left.pools for value in pool.values(wanted.key)])
+    respelled = [replace(one, terms=label_is(wanted.key, value)) if one is slip else one for one in demand.constraints]
+    for pool in misfit.left.pools:
+        if value in pool.values(wanted.key) and pool.admits(respelled):
+            return [set_field(slip.path, value), *_fit_onto(demand, pool.taints, _room_in(pool, demand))]
+    return []
+
+
+def _room_in(pool: Pool, demand: Demand) -> Amounts:
+    return {name: pool.allocatable.get(name, 0) for name, size in demand.requests.items() if not pool.holds(name, size)}
 
 
 def _approach(term: Term, nodes: NodeSet, index: NodeIndex) -> tuple[float, NodeSet]:
@@ -132,11 +160,7 @@ def _relabel(constraint: Constraint, position: int, node: NodeSet, index: NodeIn
         return near and Requirement(near[0], wanted.operator, (near[1],) if wanted.operator == "In" else ())
 
     fixed = [requirement for wanted in term if (requirement := corrected(wanted))]
-    if constraint.source is Source.TOPOLOGY:
-        # Removing the entry would renumber the others. Every node has a hostname, or at least some label.
-        usable = (key for key in ("kubernetes.io/hostname", *labels) if key in labels)
-        yield set_field(path, fixed[0].key if fixed else next(usable))
-    elif not fixed or constraint.source is Source.OS:
+    if not fixed or constraint.source is Source.OS:
         yield f"Remove {dotted(path)}"
     elif constraint.source is Source.AFFINITY:
         yield set_field((*path, "nodeSelectorTerms", position), _as_term(fixed))
@@ -145,6 +169,24 @@ def _relabel(constraint: Constraint, position: int, node: NodeSet, index: NodeIn
     else:
         yield f"Remove {dotted(path)}"
         yield set_field((*path[:-1], fixed[0].key), fixed[0].values[0])
+
+
+def _respread(demand: Demand, broken: list[Constraint], node: NodeSet, index: NodeIndex) -> Iterator[str]:
+    """Removing an entry would renumber the others, and the API server refuses two hard spreads over one key."""
+    taken = {spread.get("topologyKey") for _, spread in hard_spreads(demand.workload)}
+    for constraint in broken:
+        if constraint.source is not Source.TOPOLOGY:
+            continue
+        near = near_label(constraint.terms[0][0], node, index)
+        if "topologySpreadConstraints" not in constraint.path:
+            yield set_field(constraint.path, near[0] if near else HOSTNAME_LABEL)
+        elif near and near[0] not in taken:
+            taken.add(near[0])
+            yield set_field(constraint.path, near[0])
+        else:
+            yield set_field((*constraint.path[:-1], "whenUnsatisfiable"), "ScheduleAnyway")
+            if "minDomains" in dict(hard_spreads(demand.workload))[constraint.path[:-1]]:
+                yield f"Remove {dotted((*constraint.path[:-1], 'minDomains'))}"
 
 
 def _as_term(requirements: list[Requirement]) -> Json:
@@ -161,20 +203,24 @@ def _fit_onto(demand: Demand, taints: tuple[Taint, ...], room: Amounts) -> list[
         budget = allocatable - demand.resources.overhead.get(resource, 0)
         if budget < 0:
             return []
-        edits += _shrink(demand, resource, budget)
+        edits += shrink(demand.workload, demand.resources, resource, budget)
     return edits
 
 
-def _shrink(demand: Demand, resource: str, budget: int) -> Iterator[str]:
+def shrink(workload: Workload, resources: PodResources, resource: str, budget: int) -> Iterator[str]:
+    """The edits that bring a Pod's request down to `budget`, taken from its largest containers first."""
+
     def request(path: Path, amount: int) -> Iterator[str]:
         quantity = format_quantity(resource, amount)
         yield set_field((*path, "resources", "requests", resource), quantity)
         if is_extended(resource) or resource.startswith("hugepages-"):  # These cannot be overcommitted.
             yield set_field((*path, "resources", "limits", resource), quantity)
 
-    if resource in demand.resources.pod_requests:
-        yield from request(demand.workload.spec_path, budget)
-    containers = demand.resources.containers
+    # Beside pod-level limits, a pod-level request that is left out would follow the containers' edits.
+    is_pod_level = resource in resources.pod_requests or (resources.pod_limits and resource in ("cpu", "memory"))
+    if is_pod_level and workload.pod_requests.get(resource) != budget:
+        yield from request(workload.spec_path, budget)
+    containers = resources.containers
     running = [container for container in containers if not container.exits_before_start]
     amounts = {container.path: container.requests.get(resource, 0) for container in containers}
 

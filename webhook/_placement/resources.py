@@ -33,11 +33,14 @@ def read_resources(workload: Workload, limit_ranges: Iterable[Json], overhead: A
         else replace(container, requests=container.limits | container.requests)
         for container in workload.containers
     ]
-    pod_requests = workload.pod_requests
-    if workload.pod_limits:
-        # The API server does this before LimitRanger has had its turn.
+    # The API server fills in the pod-level figures before LimitRanger has had its turn.
+    pod_requests, pod_limits = workload.pod_requests, workload.pod_limits
+    if pod_requests or pod_limits:
+        limits = total(containers, "limits")
+        pod_limits = {name: amount for name, amount in limits.items() if name.startswith("hugepages-")} | pod_limits
+    if pod_limits:
         summed = total(containers, "requests")
-        pod_requests = workload.pod_limits | {name: summed[name] for name in ("cpu", "memory") if name in summed}
+        pod_requests = pod_limits | {name: summed[name] for name in ("cpu", "memory") if name in summed}
         pod_requests |= workload.pod_requests
     requests, limits = _defaults(limit_ranges)
     if requests or limits:
@@ -45,7 +48,7 @@ def read_resources(workload: Workload, limit_ranges: Iterable[Json], overhead: A
             replace(container, requests=requests | container.requests, limits=limits | container.limits)
             for container in containers
         ]
-    return PodResources(containers, pod_requests, workload.pod_limits, overhead)
+    return PodResources(containers, pod_requests, pod_limits, overhead)
 
 
 def total(containers: Sequence[Container], field: str) -> Amounts:

@@ -37,6 +37,8 @@ def ceilings(demand: Demand, nodes: NodeSet, index: NodeIndex, most: int) -> Ite
     if (port := host_port(workload)) and (size := nodes.bit_count()) < most:
         reason = f"each takes host port {port[1]} and {count(size, 'node')} can run them"
         yield Ceiling(size, port[0], reason, f"drop the host port at {dotted(port[0])}")
+    if demand.skips_scheduler:
+        return  # The kubelet minds none of the rest.
 
     for path, term in pod_terms(workload, "podAntiAffinity"):
         key = term.get("topologyKey") or ""
