@@ -57,6 +57,8 @@ def may_be_rollback(new: Workload, old: Workload, facts: Facts) -> bool:
     retained = revisions(old, facts)
     if isinstance(retained, Unknown):
         return retained.cause is not Cause.NOT_IN_SNAPSHOT
+    if _is_among(retained, new):
+        return True
     wanted = _as_submitted(new, ignoring=_RESTARTED_AT)
     # Coming back to the stored template is a restart, not a rollback.
     return wanted != _as_submitted(old, _images(new), _RESTARTED_AT) and any(
@@ -99,6 +101,10 @@ def _is_undo(new: Workload, old: Workload, facts: Facts, *, is_same: bool) -> bo
     retained = revisions(old, facts)
     if isinstance(retained, Unknown):
         return bool(writers) and by_kubectl
+    return _is_among(retained, new)
+
+
+def _is_among(retained: list[Workload], new: Workload) -> bool:
     wanted = comparable(new.template)
     return any(comparable(revision.template) == wanted for revision in retained)
 
