@@ -60,7 +60,7 @@ def repair(misfit: Misfit, index: NodeIndex) -> list[str]:
             ),
         )
         return _fit_onto(demand, pool.taints, _room_in(pool, demand))
-    if edits := _onto_a_pool_by_respelling(misfit):
+    if edits := _onto_a_pool_by_respelling(misfit, index):
         return edits
 
     nodes = selected_nodes((constraint for constraint in demand.constraints if not constraint.is_editable), index)
@@ -95,12 +95,14 @@ def repair(misfit: Misfit, index: NodeIndex) -> list[str]:
     return edits
 
 
-def _onto_a_pool_by_respelling(misfit: Misfit) -> list[str]:
+def _onto_a_pool_by_respelling(misfit: Misfit, index: NodeIndex) -> list[str]:
     """For a selector's value that is a slip for the label of a pool, which may have no node to derive edits from."""
     slip, demand = misfit.constraint, misfit.demand
     if slip is None or slip.source is not Source.SELECTOR:
         return []
     ((wanted,),) = slip.terms
+    if near_label(wanted, misfit.left.nodes, index):
+        return []
     value = nearest(wanted.values[0], [value for pool in misfit.left.pools for value in pool.values(wanted.key)])
     respelled = [replace(one, terms=label_is(wanted.key, value)) if one is slip else one for one in demand.constraints]
     for pool in misfit.left.pools:

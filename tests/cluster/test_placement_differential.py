@@ -1,0 +1,34 @@
+"""300 generated workloads, put to willrun and to the real scheduler. `make differential` runs 10,000."""
+
+import pytest
+
+from testbed.differential import stage
+from testbed.differential.tally import Tally
+from testbed.differential.trials import run_trials
+
+
+@pytest.fixture(scope="module")
+def tally():
+    with stage.control_plane() as running:
+        return Tally(run_trials(running.cluster, seed=1, count=300))
+
+
+def test_no_pod_that_is_bound_was_denied_or_warned_of(tally):
+    assert tally.false_alarms() == []
+
+
+def test_pods_that_cannot_be_scheduled_are_caught(tally):
+    assert tally.too_many_misses() == []
+    assert tally.unchecked() == []
+
+
+def test_every_pod_that_gained_a_toleration_is_bound(tally):
+    assert tally.useless_tolerations() == []
+
+
+def test_every_printed_edit_gets_its_pod_bound(tally):
+    assert tally.useless_fixes() == []
+
+
+def test_the_cases_reach_every_rule_with_both_outcomes(tally):
+    assert tally.gaps() == []

@@ -1,0 +1,79 @@
+"""Builders that the placement tests share."""
+
+from testbed import objects
+from testbed.objects import ZONE
+
+GPU = "nvidia.com/gpu"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+SPEC = "spec.template.spec"
+OWN_PODS = {"labelSelector": {"matchLabels": {"app": "web"}}}
+
+
+def app(kind="Deployment", *, requests=None, limits=None, container=None, **fields):
+    resources = {field: value for field, value in (("requests", requests), ("limits", limits)) if value}
+    container = {"imagePullPolicy": "Never", "resources": resources, **(container or {})}
+    return objects.workload(kind, "web", "app:1", container=container, **fields)
+
+
+def container(name, cpu, **fields):
+    resources = {"requests": {"cpu": cpu}} if cpu else {}
+    return {"name": name, "image": "app:1", "imagePullPolicy": "Never", "resources": resources, **fields}
+
+
+def term(*expressions):
+    """Each is written as "key Operator value value"."""
+    words = map(str.split, expressions)
+    return {"matchExpressions": [{"key": key, "operator": op, "values": values} for key, op, *values in words]}
+
+
+def affinity(*terms):
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": list(terms)}}}
+
+
+def apart(key, **fields):
+    return {"podAntiAffinity": {REQUIRED: [{"topologyKey": key, **OWN_PODS, **fields}]}}
+
+
+def spread(key=ZONE, **fields):
+    return [{"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", **OWN_PODS, **fields}]
+
+
+def thing(api_version, kind, name, annotations=None, **fields):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "annotations": annotations}, **fields}
+
+
+def limit_range(rule_type="Container", **rule):
+    return thing("v1", "LimitRange", "limits", spec={"limits": [{"type": rule_type, **rule}]})
+
+
+def quota(hard, **spec):
+    return thing("v1", "ResourceQuota", "quota", spec={"hard": hard, **spec})
+
+
+def karpenter(name, *requirements, labels=None, taints=(), startup=(), **spec):
+    nodes = {
+        "requirements": term(*requirements)["matchExpressions"],
+        "taints": list(map(objects.taint, taints)),
+        "startupTaints": list(map(objects.taint, startup)),
+    }
+    template = {"metadata": {"labels": labels}, "spec": nodes}
+    return thing("karpenter.sh/v1", "NodePool", name, spec={"template": template, **spec})
+
+
+def machines(name, **capacity):
+    annotations = {
+        f"capacity.cluster-autoscaler.kubernetes.io/{key.replace('_', '-')}": value for key, value in capacity.items()
+    }
+    annotations["cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"] = "5"
+    return thing("cluster.x-k8s.io/v1beta2", "MachineDeployment", name, annotations)
+
+
+def said(result):
+    """The lines of the only finding: action, check and fact, then the fix."""
+    assert not result.judgement.unchecked
+    (verdict,) = result.judgement.verdicts
+    return [f"{verdict.action} {verdict.finding.check}: {verdict.finding.message}", *verdict.finding.fix.split("\n")]
+
+
+def is_clean(result):
+    return not result.findings and not result.judgement.unchecked
