@@ -8,7 +8,8 @@ from testbed import ROOT
 from testbed.processes import free_port, wait_for
 from testbed.willrun import Willrun
 from tests.unit.cli.invoke import run
-from webhook._certs.issuing import issue
+from webhook._certs.issuing import issue, service_names
+from webhook._certs.rotation import State
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +66,20 @@ def test_a_certificate_that_is_not_trusted_is_named_as_the_cause(install):
     patch = [{"op": "replace", "path": "/webhooks/0/clientConfig/caBundle", "value": bundle}]
     install.cluster.patch("ValidatingWebhookConfiguration", "willrun", patch)
     assert "not signed by the caBundle" in expect(install.cluster, "fail /validate", "fail certificate")
+
+
+def test_behind_a_service_the_certificate_is_judged_by_its_secret(install):
+    cluster, hosts = install.cluster, service_names("willrun-system")
+    served, other = (State.fresh(hosts, datetime.now(UTC)) for _ in range(2))
+    metadata = {"name": "willrun-tls", "namespace": "willrun-system"}
+    data = {key: value for key, value in served.encode().items() if value}
+    cluster.create({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data})
+    for trusted, troubles in ((served, []), (other, ["fail certificate"])):
+        service = {"name": "willrun", "namespace": "willrun-system"}  # There is none, so the hook cannot answer.
+        client = {"service": service, "caBundle": base64.b64encode(trusted.bundle).decode()}
+        patch = [{"op": "replace", "path": "/webhooks/0/clientConfig", "value": client}]
+        cluster.patch("ValidatingWebhookConfiguration", "willrun", patch)
+        expect(cluster, "fail /validate", *troubles)
 
 
 def test_an_invalid_policy_fails_with_its_key(install):

@@ -14,7 +14,10 @@ NOT_AN_OBJECT = "this is not a Kubernetes object: it has no apiVersion and kind"
 def read_objects(path: pathlib.Path) -> Iterator[Json]:
     """The objects of a file or folder, Lists flattened. In a folder, other YAML and JSON is passed over."""
     for file in files_under(path):
-        for document in parse_documents(read_file(file), str(file)):
+        content = read_file(file)
+        if file == path and not content:
+            raise FileError(str(file), None, "it is empty; did the command that wrote it fail?")
+        for document in parse_documents(content, str(file)):
             if is_kubernetes(document.value):
                 yield from (found.value for found in objects_in(document))
             elif file == path:

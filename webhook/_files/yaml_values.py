@@ -30,7 +30,13 @@ TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 
 # Web pages and chat tools indent with these. To YAML they are part of the key.
 _NO_BREAK_SPACE = "\u00a0"
-_PASTED = "this line is indented with no-break spaces; YAML takes only plain ones"
+_PASTED = "this line has a no-break space where YAML takes only a plain one"
+_LEFTOVERS = {
+    re.compile(r"^[ -]*\u00a0|:\u00a0", re.MULTILINE): _PASTED,
+    re.compile(r"^<{7}", re.MULTILINE): "this is a merge conflict marker",
+    re.compile(r"^```", re.MULTILINE): "this is a Markdown code fence; remove it, and the one that closes it",
+    re.compile(r"^ *(?://|/\*)", re.MULTILINE): "neither YAML nor JSON has comments that start with a slash",
+}
 _TEMPLATE_ACTION = re.compile(r"\{\{|\{%")
 _TEMPLATE_LINE = re.compile(r"^[ \t]*(?:\{\{|\{%)", re.MULTILINE)
 _TYPED_TAGS = frozenset(f"tag:yaml.org,2002:{name}" for name in ("bool", "float", "int", "null"))
@@ -121,7 +127,7 @@ class YamlReader:
                     lines[id(parent)][len(parent)] = line + self._first_line
                 parent.append(value)
             elif top.key is _NO_KEY:
-                is_usual = type(value) is str and value not in parent and value[:1] != _NO_BREAK_SPACE
+                is_usual = type(value) is str and value not in parent and _NO_BREAK_SPACE not in value
                 top.key = value if is_usual else self._key(top, value, line)
                 if lines is not None:
                     lines[id(parent)][top.key] = line + self._first_line
@@ -138,7 +144,7 @@ class YamlReader:
         if value is None or isinstance(value, dict | list):
             raise self._error(line, UNRENDERED if self._is_template(line) else "a key must be text")
         key = as_key(value)
-        if key.startswith(_NO_BREAK_SPACE):
+        if _NO_BREAK_SPACE in key:
             raise self._error(line, _PASTED)
         if key in mapping.merged:
             mapping.merged -= {key}
@@ -180,7 +186,7 @@ class YamlReader:
             return self._error(line, UNRENDERED)
         # A line such as {{- if .Values.x }} can be valid YAML, and trip the parser only further down.
         if (action := _TEMPLATE_LINE.search(self._text)) and (
-            opened <= (action_line := self._text.count("\n", 0, action.start())) <= line or action_line == line - 1
+            opened <= (action_line := self._line_at(action.start())) <= line or action_line == line - 1
         ):
             return self._error(action_line, UNRENDERED)
         if "quoted scalar" in context and "unexpected" in problem:
@@ -191,10 +197,10 @@ class YamlReader:
         indentation = text[: len(text) - len(text.lstrip().removeprefix("-").lstrip())]
         if "\t" in indentation:
             return self._error(line, "this line is indented with a tab; YAML takes only spaces")
-        if _NO_BREAK_SPACE in indentation:
-            return self._error(line, _PASTED)
-        if text.startswith(("<<<<<<<", "=======", ">>>>>>>")):
-            return self._error(line, "this is a merge conflict marker")
+        # Each of these can pass for the start of a value, and trip the parser only further down.
+        for leftover, cause in _LEFTOVERS.items():
+            if (found := leftover.search(self._text)) and 0 <= line - (at := self._line_at(found.start())) <= 2:
+                return self._error(at, cause)
         if "flow" in context:
             return self._error(opened, f"a bracket opens here and is not closed properly: {problem}")
         if "simple key" in context:
@@ -205,6 +211,9 @@ class YamlReader:
 
     def _is_template(self, line: int) -> bool:
         return _TEMPLATE_ACTION.search(self._line(line)) is not None
+
+    def _line_at(self, position: int) -> int:
+        return self._text.count("\n", 0, position)
 
     def _line(self, line: int) -> str:
         return "".join(self._text.split("\n", line + 1)[line : line + 1])

@@ -4,6 +4,7 @@ This is no schema validator. It keeps a slip of the indentation from passing as 
 """
 
 import re
+import unicodedata
 from typing import Any
 
 from webhook._files.documents import Document
@@ -11,10 +12,12 @@ from webhook._files.yaml_values import UNRENDERED
 from webhook._model import kinds
 from webhook._model.objects import Path, dig, dotted
 from webhook._model.shape import MalformedError, check_shape
+from webhook._model.wording import nearest
 from webhook._model.workload import Workload, template_path
 
 JUDGED = (*kinds.WORKLOADS, kinds.DISRUPTION_BUDGET)
 
+_JUDGED_BY_NAME = {kind.name: kind for kind in JUDGED}
 _POD_FIELDS = frozenset(
     {
         "affinity",
@@ -58,14 +61,15 @@ def check_manifest(document: Document) -> None:
 
 
 def _check_identity(document: Document) -> None:
-    """A Deployment under v1, or in lower case, would otherwise be passed over as some other kind."""
+    """A Deployment under v1, or a Deploymnet, would otherwise be passed over as some other kind."""
     obj = document.value
-    meant = next((kind for kind in JUDGED if kind.name.lower() == obj["kind"].strip().lower()), None)
-    if meant and obj["apiVersion"].rpartition("/")[0].strip().lower() in _BUILT_IN_GROUPS:
-        wrong = "kind" if obj["kind"] != meant.name else "apiVersion"
-        raise document.error(
-            (wrong,), f"no cluster serves this; write apiVersion: {meant.api_version()} and kind: {meant.name}"
-        )
+    if obj["apiVersion"].rpartition("/")[0].strip().lower() not in _BUILT_IN_GROUPS:
+        return
+    written = unicodedata.normalize("NFKC", obj["kind"]).strip()
+    name = nearest(written, [name for name in _JUDGED_BY_NAME if abs(len(name) - len(written)) <= 1])
+    if name:
+        cause = f"no cluster serves this; write apiVersion: {_JUDGED_BY_NAME[name].api_version()} and kind: {name}"
+        raise document.error(("apiVersion" if obj["kind"] == name else "kind",), cause)
 
 
 def _check_nesting(document: Document, spec_path: tuple[str, ...]) -> None:

@@ -135,6 +135,7 @@ def test_what_the_webhook_never_sees_is_said_to_be_unchecked(check):
     [
         ("apps/v1", "", "1: apiVersion is empty"),
         ("apps/v1", "extensions/v1beta1", "1: no cluster serves this; write apiVersion: apps/v1"),
+        ("Deployment", "Deploymnet", "2: no cluster serves this; write apiVersion: apps/v1 and kind: Deployment"),
         ("Deployment", "deployment", "2: no cluster serves this"),
         ("  name: trainer", "name: trainer", "3: metadata has no fields under it"),
         ("      nodeSelector:\n        pool", "    nodeSelector:\n      pool", "12: nodeSelector belongs in"),
@@ -180,10 +181,12 @@ def test_powershells_utf_16_gives_the_same_result(check):
 
 def test_finding_no_workload_is_said_plainly(check, write):
     write("chart/values.yaml", "replicas: 2")
-    result = check("chart", write("a.yaml", core("Service", "web")))
+    result = check(
+        "chart", write("a.yaml", [core(kind, "web") for kind in ("Service", "PodTemplate", "DeploymentConfig")])
+    )
     assert result.stdout.splitlines() == [
         "Passed over what is not a Kubernetes object in chart/values.yaml.",
-        "No workload was found: the input has 1 other object.",
+        "No workload was found: the input has 3 other objects.",
         "Nothing was checked.",
     ]
     assert result.exit_code == 0

@@ -68,6 +68,8 @@ def test_an_item_knows_its_lines():
         ("apiVersion: v1\nkind: Pod\nmetadata:\nname: a\n", ":3: metadata has no fields under it"),
         ("apiVersion: v1\nkind: Pod\nmetadata:\n  name: 123\n", ":4: metadata.name must be text; put it in quotes"),
         ("apiVersion: v1\nkind: List\nitems:\n- 3\n", ":4: this is not a Kubernetes object"),
+        ("apiVersion: v1\nkind: Node\nmetadata:\n  labels: {a: 1.10}\n", ":4: metadata.labels.a must be text"),
+        ("", "f: it is empty"),
         ("NAME STATUS\nnode-a Ready\n", ":1: this is not a Kubernetes object"),
     ],
 )
