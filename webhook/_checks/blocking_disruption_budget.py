@@ -1,13 +1,14 @@
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from webhook._checks.case import Case
 from webhook._checks.check import Results, check
 from webhook._facts.facts import Facts
 from webhook._facts.queries import List
+from webhook._facts.selections import budgets_over, workloads_under
 from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.kinds import DEPLOYMENT, DISRUPTION_BUDGET, REPLICA_SET, STATEFUL_SET, WORKLOADS, kind_of
 from webhook._model.knowledge import Unknown
-from webhook._model.objects import Json, Path, controller_of, dig, labels_of, name_of, selects
+from webhook._model.objects import Json, Path, controller_of, dig, name_of
 from webhook._model.quantity import share_of
 from webhook._model.wording import count, listing
 
@@ -35,37 +36,37 @@ def blocking_disruption_budget(case: Case) -> Results:
     if isinstance(budgets, Unknown):
         yield Unchecked(_ID, "disruption budgets", budgets)
         return
-    matching = [budget for budget in budgets if _covers(budget, workload.raw)]
+    matching = budgets_over(workload.raw, budgets) if budgets else []
     if len(matching) > 1:
         yield _overlap(matching, workload.raw, (*workload.template_path, "metadata", "labels"))
     for budget in matching:
         if _arithmetic(budget, workload.replicas):  # Other workloads under the same budget may make up for it.
-            stored = _stored_workloads(workload.namespace, case.facts)
+            stored = _stored_workloads(budget, workload.namespace, case.facts)
             if isinstance(stored, Unknown):
                 yield Unchecked(_ID, f"{DISRUPTION_BUDGET.name} {name_of(budget)}", stored)
                 continue
-            others = (
-                other for other in stored if (other["kind"], name_of(other)) != (workload.kind.name, workload.name)
-            )
+            itself = (workload.kind.name, workload.name)
+            others = (other for other in stored if (other["kind"], name_of(other)) != itself)
             yield from _blocking(budget, [workload.raw, *others], ("spec", "replicas"))
 
 
 def judge_budget(budget: Json, namespace: str, facts: Facts) -> Results:
     """The same check, for when the budget arrives second."""
-    stored, budgets = _stored_workloads(namespace, facts), facts.ambient(List(DISRUPTION_BUDGET, namespace))
-    if isinstance(stored, Unknown):
-        yield Unchecked(_ID, "the workloads that it selects", stored)
+    covered, budgets = _stored_workloads(budget, namespace, facts), facts.ambient(List(DISRUPTION_BUDGET, namespace))
+    if isinstance(covered, Unknown):
+        yield Unchecked(_ID, "the workloads that it selects", covered)
         return
     field = "minAvailable" if dig(budget, "spec", "maxUnavailable") is None else "maxUnavailable"
-    yield from _blocking(budget, stored, ("spec", field))
-    others = [other for other in (() if isinstance(budgets, Unknown) else budgets) if name_of(other) != name_of(budget)]
-    for workload in stored:
-        if _covers(budget, workload) and (rivals := [other for other in others if _covers(other, workload)]):
+    yield from _blocking(budget, covered, ("spec", field))
+    if isinstance(budgets, Unknown):
+        yield Unchecked(_ID, "other disruption budgets", budgets)
+        return
+    for workload in covered:
+        if rivals := [other for other in budgets_over(workload, budgets) if name_of(other) != name_of(budget)]:
             yield _overlap([budget, *rivals], workload, ("spec", "selector"))
 
 
-def _blocking(budget: Json, workloads: Iterable[Json], path: Path) -> Results:
-    covered = [workload for workload in workloads if _covers(budget, workload)]
+def _blocking(budget: Json, covered: Sequence[Json], path: Path) -> Results:
     pods = sum(map(_replicas, covered))
     if pods and (arithmetic := _arithmetic(budget, pods)):
         owners = listing(f"{workload.get('kind')} {name_of(workload)}" for workload in covered)
@@ -104,23 +105,19 @@ def _overlap(budgets: Sequence[Json], workload: Json, path: Path) -> Finding:
     )
 
 
-def _covers(budget: Json, workload: Json) -> bool:
-    labels = labels_of(dig(workload, "spec", "template") or {})
-    return selects(dig(budget, "spec", "selector"), labels) and _replicas(workload) > 0
-
-
 def _replicas(workload: Json) -> int:
     replicas: int | None = dig(workload, "spec", "replicas")
     return 1 if replicas is None else replicas
 
 
-def _stored_workloads(namespace: str, facts: Facts) -> list[Json] | Unknown:
+def _stored_workloads(budget: Json, namespace: str, facts: Facts) -> list[Json] | Unknown:
     lists = [facts.ambient(List(kind, namespace), fresh=facts.strict) for kind in _SCALED]
     workloads: list[Json] = []
     for found in lists:
         if isinstance(found, Unknown):
             return found
-        workloads += (workload for workload in found if not _is_part_of_another(workload))
+        covered = workloads_under(budget, found)
+        workloads += (workload for workload in covered if _replicas(workload) > 0 and not _is_part_of_another(workload))
     return workloads
 
 

@@ -1,0 +1,64 @@
+"""Matching budgets and workloads without comparing every pair, which would make `check` and `audit` quadratic."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from threading import Lock
+
+from cachetools import LRUCache
+
+from webhook._model.objects import Json, dig, labels_of, selects
+
+_Objects = tuple[Json, ...]
+_Label = tuple[str, str]
+_Index = Mapping[_Label | None, list[Json]]
+
+# Sources hand out the same tuple until it changes. An entry keeps its tuple alive, so no ID is reused.
+_indexes: LRUCache[int, tuple[_Objects, _Index]] = LRUCache(64)
+_lock = Lock()
+
+
+def budgets_over(workload: Json, budgets: _Objects) -> list[Json]:
+    index = _remembered(budgets, _by_rarest_label) if budgets else {}
+    candidates = (budget for label in (None, *_pod_labels(workload).items()) for budget in index.get(label, ()))
+    return [budget for budget in candidates if _covers(budget, workload)]
+
+
+def workloads_under(budget: Json, workloads: _Objects) -> list[Json]:
+    index = _remembered(workloads, _by_pod_label) if workloads else {}
+    candidates = min((index.get(label, []) for label in _required_labels(budget)), key=len, default=workloads)
+    return [workload for workload in candidates if _covers(budget, workload)]
+
+
+def _covers(budget: Json, workload: Json) -> bool:
+    return selects(dig(budget, "spec", "selector"), _pod_labels(workload))
+
+
+def _by_rarest_label(budgets: _Objects) -> _Index:
+    counts = Counter(label for budget in budgets for label in _required_labels(budget))
+    index: defaultdict[_Label | None, list[Json]] = defaultdict(list)
+    for budget in budgets:
+        index[min(_required_labels(budget), key=counts.__getitem__, default=None)].append(budget)
+    return index
+
+
+def _by_pod_label(workloads: _Objects) -> _Index:
+    index: defaultdict[_Label | None, list[Json]] = defaultdict(list)
+    for workload in workloads:
+        for label in _pod_labels(workload).items():
+            index[label].append(workload)
+    return index
+
+
+def _pod_labels(workload: Json) -> dict[str, str]:
+    return labels_of(dig(workload, "spec", "template") or {})
+
+
+def _required_labels(budget: Json) -> list[_Label]:
+    return list((dig(budget, "spec", "selector", "matchLabels") or {}).items())
+
+
+def _remembered(objects: _Objects, build: Callable[[_Objects], _Index]) -> _Index:
+    with _lock:
+        if id(objects) not in _indexes:
+            _indexes[id(objects)] = (objects, build(objects))
+        return _indexes[id(objects)][1]
