@@ -20,6 +20,11 @@ rules:
   - apiGroups: [openreports.io]
     resources: [reports]
     verbs: [get, list, create, update, patch, delete]
+  # To make this role the reports' owner, so that they go when willrun does.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [willrun-audit]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -156,9 +156,8 @@ def test_the_audit_job_reports_a_tag_that_has_gone_since(willrun, cluster, site)
 
     assert [result["policy"] for result in cluster.get("Report", "willrun")["results"]] == ["image-not-found"]
     assert any("image-not-found" in event["message"] for event in cluster.items("Event"))
-    # As docs/install.md says to on uninstalling.
-    cluster.kubectl("delete", "reports.openreports.io", "-A", "-l", "app.kubernetes.io/managed-by=willrun")
-    assert cluster.items("Report", "") == []
+    [owner] = cluster.get("Report", "willrun")["metadata"]["ownerReferences"]
+    assert owner["uid"] == cluster.get("ClusterRole", "willrun-audit")["metadata"]["uid"]
 
 
 @pytest.mark.kubelet

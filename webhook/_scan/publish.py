@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from webhook._cluster.api import METADATA_ONLY, Api, ApiError
 from webhook._cluster.events import Event, write_event
@@ -16,6 +16,8 @@ from webhook._scan.batch import Progress
 from webhook._scan.results import Judged, Results
 
 REPORT = Kind("Report", "openreports.io", "reports", versions=("v1alpha1",))
+_CLUSTER_ROLE = Kind("ClusterRole", "rbac.authorization.k8s.io", "clusterroles", namespaced=False)
+_OWNER = "willrun-audit"
 
 _NAME = "willrun"
 _MANAGED_BY = "app.kubernetes.io/managed-by"
@@ -29,6 +31,7 @@ _SEVERITIES = {"deny": "high", "warn": "medium"}
 def publish(api: Api, results: Results, scope: str, progress: Progress) -> None:
     """`scope` is the namespace that was audited, or empty for all."""
     has_reports = api.version(REPORT) is not None
+    owners = _owners(api) if has_reports else []
     by_namespace: defaultdict[str, list[Judged]] = defaultdict(list)
     for judged in results.judged:
         by_namespace[judged.subject.namespace].append(judged)
@@ -47,6 +50,7 @@ def publish(api: Api, results: Results, scope: str, progress: Progress) -> None:
             with _attempt(results, f"write the report in {namespace}"):
                 path, query = api.path(REPORT, namespace, _NAME), {"fieldManager": "willrun", "force": "true"}
                 body = _report(namespace, group, findings)
+                body["metadata"]["ownerReferences"] = owners
                 api.request("PATCH", path, query, body, content_type="application/apply-patch+yaml")
                 reports += 1
         progress("Reporting in namespaces", done, len(found))
@@ -69,6 +73,16 @@ def _attempt(results: Results, what: str) -> Iterator[None]:
     except ApiError as error:
         if error.status != 404 and "because it is being terminated" not in str(error):
             results.failures.append(f"cannot {what}: {error}")
+
+
+def _owners(api: Api) -> list[Json]:
+    """The install's own ClusterRole, so that uninstalling removes the reports. A user may have none, or no access."""
+    with suppress(ApiError):
+        if role := api.get(_CLUSTER_ROLE, "", _OWNER):
+            return [
+                {"apiVersion": role["apiVersion"], "kind": role["kind"], "name": _OWNER, "uid": role["metadata"]["uid"]}
+            ]
+    return []
 
 
 def _reported_namespaces(api: Api, scope: str) -> set[str]:

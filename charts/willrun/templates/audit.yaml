@@ -65,6 +65,11 @@ rules:
   - apiGroups: [openreports.io]
     resources: [reports]
     verbs: [get, list, create, update, patch, delete]
+  # To make this role the reports' owner, so that they go when willrun does.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [willrun-audit]
+    verbs: [get]
   {{- if .Values.audit.unstick }}
   # To delete the Pod that holds up a stuck StatefulSet.
   - apiGroups: [""]
