@@ -108,7 +108,8 @@ def test_missing_keys_are_one_warning_without_any_value(judge):
     assert judge(
         workload("Pod", "web", "app:1", **volume(secret={"secretName": "db", "items": items})), secret
     ).warnings == [
-        "missing-reference: Secret db has no key pasword or user; did you mean password? Add the key, or correct the name."
+        "missing-reference: Secret db has no key pasword or user; did you mean password? "
+        "Add the key, or correct the name."
     ]
 
 

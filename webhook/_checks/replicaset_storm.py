@@ -29,8 +29,9 @@ def replicaset_storm(case: Case) -> Results:
     not Deployments, it never finds one, and creates several a second without end. This is the only case in which
     willrun denies what a controller made.
 
-    Running Pods are left alone, and the Deployment recovers by itself once the mutator is fixed. A Deployment with
-    `strategy: Recreate` has no Pods until then.
+    Running Pods are left alone, but a Deployment with `strategy: Recreate` has no Pods until the mutator is fixed.
+    The controller retries for about three minutes, and recovers by itself if the fix comes in that time. After that,
+    any change to the Deployment wakes it, such as `kubectl rollout restart`.
     """
     workload, owner = case.workload, case.workload.controller
     if case.is_audit and workload.kind is DEPLOYMENT:
@@ -83,13 +84,15 @@ def _judge_stored(case: Case) -> Results:
 def _finding(case: Case, deployment: Workload, made: Json, repeats: int) -> Finding:
     paths = [("spec", "template", *path) for path in _differences(comparable(deployment.template), made)]
     suspects = listing(_webhooks_on_replica_sets(case), 6)
+    restart = f"kubectl -n {deployment.namespace} rollout restart deployment/{deployment.name}"
     return Finding(
         CheckId.REPLICASET_STORM,
         paths[0],
         f"Something changes {listing(map(dotted, paths), 3)} on the ReplicaSets of Deployment {deployment.name}, "
         f"so none matches it, and it has made {count(repeats, 'such ReplicaSet')} already.",
         "Stop the mutator from changing ReplicaSets."
-        + (f" These mutating webhooks match them: {suspects}." if suspects else ""),
+        + (f" These mutating webhooks match them: {suspects}." if suspects else "")
+        + f"\nIf it does not resume then, run: {restart}",
         proven=True,
     )
 
