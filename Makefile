@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --all-extras pyproject.toml
 
 .DEFAULT_GOAL := help
-.PHONY: differential docs help run test test-node test-kind manifests lint lock fuzz
+.PHONY: bench differential docs help run test test-node test-kind manifests lint lock fuzz
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -23,6 +23,10 @@ test-kind: $(INSTALLED) ## Build the image and run tests/e2e on kind; needs a Do
 
 differential: $(INSTALLED) ## Compare 10,000 verdicts with the real scheduler; ARGS='--cases 1000 --seed 7'
 	GOGC=400 $(BIN)/python -m testbed.differential $(ARGS)
+
+bench: $(INSTALLED) ## Measure what docs/benchmarks.md reports, in 20 minutes; needs wrk; ARGS='throughput' picks a part
+	$(BIN)/pip install --quiet --disable-pip-version-check matplotlib
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(INSTALLED) ## Check style, types and layers
 	$(BIN)/ruff check

@@ -1,0 +1,1 @@
+"""Measurements for docs/benchmarks.md. No test depends on them."""

@@ -1,0 +1,124 @@
+"""Figures that need the real API server, with 5,000 nodes in it: start-up, added latency, and memory in a soak."""
+
+import re
+import statistics
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+
+from benchmarks import data
+from benchmarks.load import WORKERS, push_images, run_load, write_reviews
+from testbed.cluster import Cluster
+from testbed.control_plane import ControlPlane
+from testbed.registry import Registry
+from testbed.willrun import Willrun
+
+NODES = 5000
+CREATES = 400
+SOAK_MINUTES = 10
+HEARTBEATS_PER_SECOND = 17  # Every node reports every five minutes.
+
+
+def measure(folder: Path, registry: Registry) -> None:
+    images = push_images(registry)
+    reviews = write_reviews(folder / "reviews.jsonl", images, NODES)
+    with ControlPlane() as plane:
+        # They would only compete for the two cores.
+        plane.scheduler.stop()
+        plane.controller_manager.stop()
+        cluster = plane.cluster
+        for obj in data.namespaces():
+            cluster.create(obj)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda number: cluster.create(data.node(number)) and None, range(NODES)))
+
+        willrun = Willrun(cluster, policy={"registries": [registry.policy_entry]}, workers=WORKERS)
+        started = time.perf_counter()
+        with willrun:
+            print("| Figure | Result |\n|---|--:|")
+            _row(f"Start to both workers ready, {NODES:,} nodes", f"{time.perf_counter() - started:.1f} s")
+            _latency(cluster, willrun, images)
+            load = run_load(f"{willrun.url}/validate?timeout=5s", reviews, 15)
+            _row(
+                "Reviews a second, with facts from the API server", f"{load.per_second:,.0f}, p99 {load.p99_ms:.1f} ms"
+            )
+            _soak(cluster, willrun, reviews)
+
+
+def _latency(cluster: Cluster, willrun: Willrun, pinned: Sequence[str]) -> None:
+    def median_ms(images: Sequence[str]) -> float:
+        times = []
+        for number in range(CREATES):
+            if not data.is_doomed(number):
+                manifest = data.workload(number, images, NODES)
+                started = time.perf_counter()
+                cluster.create(manifest)
+                times.append(time.perf_counter() - started)
+        for namespace in data.NAMESPACES:
+            cluster.delete("Deployment", "", namespace)
+        return statistics.median(times) * 1000
+
+    tagged = [image.partition("@")[0] for image in pinned]
+    median_ms(pinned)  # Warms the API server up.
+    alone = median_ms(pinned)
+    willrun.register()
+    median_ms(tagged)
+    _row("A create with no webhook, median", f"{alone:.1f} ms")
+    _row("Added by both hooks, image given by digest", f"{median_ms(pinned) - alone:.1f} ms")
+    _row("Added by both hooks, tag pinned (one registry round trip included)", f"{median_ms(tagged) - alone:.1f} ms")
+    willrun.unregister()
+
+
+def _soak(cluster: Cluster, willrun: Willrun, reviews: Path) -> None:
+    """Under full load, with heartbeats, and one node replaced by a new one each second."""
+    stop = threading.Event()
+
+    def churn() -> int:
+        seconds = 0
+        while not stop.wait(1) and seconds < NODES:
+            cluster.create(data.node(NODES + seconds))
+            if seconds:
+                cluster.delete("Node", f"node-{NODES + seconds - 1}")
+            now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            beat = {"status": {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": now}]}}
+            for number in range(seconds * HEARTBEATS_PER_SECOND, (seconds + 1) * HEARTBEATS_PER_SECOND):
+                cluster.patch("Node", f"node-{number % NODES}", beat, subresource="status")
+            seconds += 1
+        return seconds
+
+    with ThreadPoolExecutor(1) as pool:
+        churning = pool.submit(churn)
+        try:
+            sizes = []
+            for _ in range(SOAK_MINUTES):
+                run_load(f"{willrun.url}/validate?timeout=5s", reviews, 60)
+                sizes.append(max(map(_resident_mb, _children(willrun.process.pid))))
+        finally:
+            stop.set()
+    _row(
+        "Resident memory of the larger worker, each minute of the soak", ", ".join(f"{mb:.0f}" for mb in sizes) + " MB"
+    )
+    _row("Nodes that joined and left during the soak", f"{churning.result():,}")
+
+
+def _children(pid: int) -> list[int]:
+    statuses = {int(path.parent.name): _read(path) for path in Path("/proc").glob("[0-9]*/status")}
+    return [child for child, status in statuses.items() if f"\nPPid:\t{pid}\n" in status]
+
+
+def _resident_mb(pid: int) -> float:
+    return int(re.findall(r"VmRSS:\s+(\d+)", _read(Path(f"/proc/{pid}/status")))[0]) * 1024 / 1e6
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:  # The process has just ended.
+        return ""
+
+
+def _row(what: str, result: str) -> None:
+    print(f"| {what} | {result} |", flush=True)
