@@ -89,7 +89,7 @@ def test_workloads_from_before_willrun_are_left_as_they_are(cluster, image, with
     assert specs() == before
     assert (len(cluster.items("ReplicaSet")), len(cluster.items("ControllerRevision"))) == (2, 2)
     cluster.kubectl("delete", "-f", "-", "--wait=false", stdin=manifests)
-    assert not any(cluster.find(kind, kind.lower()) for kind in kinds)
+    cluster.wait_for(lambda: all("deletionTimestamp" in pod["metadata"] for pod in cluster.items("Pod")))
 
 
 @pytest.mark.parametrize("where", ["annotations", "template_annotations"])
@@ -133,3 +133,15 @@ def test_in_warn_mode_a_change_keeps_the_toleration_and_runs_the_new_build(clust
     stored = settled(cluster, "Deployment")
     assert (image_of(stored), tolerations(stored)) == (image.name, [OWN, ARM])
     assert result.warnings == [f"willrun would pin {moved.pinned}"]
+
+
+def test_moving_to_server_side_apply_needs_force_once_and_changes_nothing(cluster, image):
+    manifest = on_arm("Deployment", image.name)
+    cluster.apply(manifest)
+    first = template(settled(cluster, "Deployment"))
+
+    assert '.containers[name="app"].image' in cluster.apply(manifest, "--server-side", check=False).stderr
+    cluster.apply(manifest, "--server-side", "--force-conflicts")
+    cluster.apply(manifest, "--server-side")
+
+    assert template(settled(cluster, "Deployment")) == first

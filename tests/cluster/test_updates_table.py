@@ -148,3 +148,18 @@ def test_editing_the_tag_in_front_of_our_digest_pins_the_new_tag(cluster, regist
 
     assert image_of(settled(cluster, "Deployment")) == stored_as(newer.pinned)
     assert result.warnings == [f"stale-digest: the tag changed and its pin did not, so willrun pinned {newer.pinned}"]
+
+
+def test_a_new_restart_stamp_from_any_client_refreshes_the_pin(cluster, registry, image, stored_as):
+    def stamp(value):
+        metadata = {"annotations": {"kubectl.kubernetes.io/restartedAt": value}}
+        cluster.patch("Deployment", "web", {"spec": {"template": {"metadata": metadata}}})
+        return image_of(settled(cluster, "Deployment"))
+
+    cluster.apply(on_arm("Deployment", image.name))
+    second = registry.move_tag(image)
+    assert stamp("monday") == stored_as(second.pinned)
+    third = registry.move_tag(image)
+    assert stamp("tuesday") == stored_as(third.pinned)
+    registry.move_tag(image)
+    assert stamp("monday") == stored_as(third.pinned)
