@@ -104,9 +104,10 @@ def test_a_refusal_only_warns_whatever_the_policy_says(said, images):
         ([AMD], {}, "deny"),
         ([AMD, ARM], {}, "warn"),
         ([listing(Catalogue().push(NAME).replace(":1@", "@"))], {}, "warn"),
+        ([listing(NAME)], {}, "warn"),
         ([AMD], {"nodePools": [ARM_POOL]}, "warn"),
     ],
-    ids=["every eligible platform", "one of two", "a node lists it", "a pool at zero could pull another"],
+    ids=["every eligible platform", "one of two", "a node lists it", "by its tag", "a pool at zero could pull another"],
 )
 def test_a_lost_layer(said, images, nodes, policy, action):
     images.push(NAME, lost=["linux/amd64"])

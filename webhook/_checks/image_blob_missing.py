@@ -1,6 +1,7 @@
 from webhook._checks.case import Case, Pull
 from webhook._checks.check import Results, check
 from webhook._model.findings import CheckId, Finding, Unchecked
+from webhook._model.image_names import parse_image_name
 from webhook._model.images import Build, Content, Image
 from webhook._model.knowledge import Unknown
 from webhook._model.wording import listing
@@ -47,6 +48,7 @@ def _report(case: Case, pull: Pull, builds: list[Build]) -> Results:
         if isinstance(content, Content) and content.missing:
             lost[build] = content.missing[0]
     if lost:
+        names = (pull.name, parse_image_name(pull.written))  # With our pin, and without.
         platforms = listing(str(build.platform) for build in lost if build.platform)
         yield Finding(
             CheckId.IMAGE_BLOB_MISSING,
@@ -54,6 +56,6 @@ def _report(case: Case, pull: Pull, builds: list[Build]) -> Results:
             f"{pull.written} needs {next(iter(lost.values()))}{f' for {platforms}' if platforms else ''}, "
             f"which {pull.name.host} has lost.",
             "Push the image again.",
-            proven=len(lost) == len(builds) and not case.facts.some_node_may_have(pull.name),
+            proven=len(lost) == len(builds) and not any(map(case.facts.some_node_may_have, names)),
             subject=pull.written,
         )
