@@ -12,7 +12,7 @@ from webhook._cluster import watch
 from webhook._cluster.api import ApiError
 from webhook._cluster.stores import NodeStore
 from webhook._model.image_names import parse_image_name
-from webhook._model.kinds import NODE
+from webhook._model.kinds import MACHINE_SET, NODE
 from webhook._model.knowledge import Cause
 
 
@@ -99,3 +99,16 @@ def test_a_heartbeat_or_a_pulled_image_rebuilds_nothing():
     assert store.lists(parse_image_name("docker.io/library/nginx:1"))
     store.delete(beating)
     assert not store.lists(parse_image_name("nginx:1"))
+
+
+def test_an_add_on_whose_api_is_broken_is_unknown_and_does_not_hold_up_readiness():
+    class Broken:
+        def version(self, kind):
+            raise ApiError(500, "conversion webhook failed")
+
+    watching = watch.Watch(Broken(), MACHINE_SET, NodeStore())
+
+    watching.list_once()
+
+    assert watching.settled.is_set()
+    assert watching.problem().detail == "the API server answered 500 for machinesets"

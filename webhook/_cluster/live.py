@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import defaultdict, deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -35,7 +36,8 @@ CACHED_KINDS = (
     kinds.IMAGE_STREAM,
 )
 _AUTOSCALER = List(CONFIG_MAP, name=AUTOSCALER_STATUS)
-_CONFIRMED_SECONDS = 1.0
+# Each denial gets its own probe, until this many have come in this long. Then they share one a second.
+_BURST, _BURST_SECONDS, _SHARED_SECONDS = 5, 6.0, 1.0
 
 
 class LiveCluster:
@@ -49,7 +51,7 @@ class LiveCluster:
         self.watches[NODE] = Watch(api, NODE, self._nodes)
         self.watches[CONFIG_MAP] = Watch(api, CONFIG_MAP, self._stores[CONFIG_MAP], name=AUTOSCALER_STATUS)
         self._is_following = False
-        self._confirmations: dict[Kind, tuple[float, Future[Any]]] = {}
+        self._probes: defaultdict[Kind, deque[tuple[float, Future[Any]]]] = defaultdict(lambda: deque(maxlen=_BURST))
         self._lock = threading.Lock()
 
     def follow(self) -> None:
@@ -71,7 +73,7 @@ class LiveCluster:
 
     def recall(self, query: Query) -> tuple[Any] | None:
         if isinstance(query, IsCurrent):
-            return (True,) if not self._is_following or self.watches[query.kind].is_recent() else None
+            return None if self._is_following else (True,)
         if (
             isinstance(query, MayRead)
             or query.kind not in self._stores
@@ -91,13 +93,14 @@ class LiveCluster:
     def ask(self, query: Query, deadline: float) -> Future[Any]:
         if not isinstance(query, IsCurrent):
             return self._lookups.ask(query, deadline)
-        watch = self.watches[query.kind]
-        with self._lock:  # Denials that come together share one probe.
-            asked_at, future = self._confirmations.get(query.kind, (0.0, None))
-            if future is None or (future.done() and time.monotonic() - asked_at > _CONFIRMED_SECONDS):
-                future = self._lookups.submit(watch.confirm, deadline)
-                self._confirmations[query.kind] = (time.monotonic(), future)
-        return future
+        with self._lock:
+            probes, now = self._probes[query.kind], time.monotonic()
+            is_burst = len(probes) == _BURST and now - probes[0][0] < _BURST_SECONDS
+            if is_burst and now - probes[-1][0] < _SHARED_SECONDS:
+                (before_at, before), (_, last) = probes[-2], probes[-1]
+                return before if not last.done() and now - before_at < 2 * _SHARED_SECONDS else last
+            probes.append((now, self._lookups.submit(self.watches[query.kind].confirm, deadline)))
+            return probes[-1][1]
 
     def _problem(self, kind: Kind) -> Unknown | None:
         problem = self.watches[kind].problem()

@@ -17,10 +17,8 @@ _WATCH_SECONDS = 30
 _SILENCE_SECONDS = _WATCH_SECONDS + 5
 STALE_SECONDS = 120
 _ABSENT_SECONDS = 15  # Between looks for a CRD.
-_FORBIDDEN_SECONDS = 3
+_REFUSED_SECONDS = 3
 _LONGEST_BACKOFF = 4.0
-# A watch that spoke this recently is taken to be current.
-_RECENT_SECONDS = 1.0
 # The server sends what a new watch has missed straight away.
 _PROBE_SECONDS = 0.05
 _CATCH_UP_SECONDS = 0.5
@@ -61,19 +59,16 @@ class Watch:
             threading.Thread(target=self._run, args=(self._generation,), name=self.kind.plural, daemon=True).start()
 
     def list_once(self) -> None:
-        """Raises ApiError for anything but a refusal."""
+        """Raises ApiError, except where the kind is refused, or belongs to an add-on that is broken."""
         try:
             self._list()
         except ApiError as error:
-            if error.status != 403:
+            if error.status != 403 and not (self.kind.is_optional and error.status >= 500):
                 raise
             if self._problem != error.unknown(self.kind):
                 _log.info("%s are unknown: %s", self.kind.plural, error)
             self._problem = error.unknown(self.kind)
         self.settled.set()
-
-    def is_recent(self) -> bool:
-        return self._problem is None and self.age < _RECENT_SECONDS
 
     def confirm(self, timeout: float) -> Unknown | None:
         """Make sure that nothing was missed, since a dead connection looks just like a quiet one.
@@ -114,7 +109,7 @@ class Watch:
                     with self._lock:
                         self.list_once()
                 if not self._resource_version:
-                    time.sleep(_ABSENT_SECONDS if self._problem is None else _FORBIDDEN_SECONDS)
+                    time.sleep(_ABSENT_SECONDS if self._problem is None else _REFUSED_SECONDS)
                     continue
                 self._follow(generation)
             except Exception as error:

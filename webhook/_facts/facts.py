@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import orjson
 
-from webhook._facts.queries import ClusterSource, Get, IsCurrent, List, MayRead
+from webhook._facts.queries import ClusterSource, Get, IsCurrent, List, MayRead, answered
 from webhook._model.image_names import ImageName
 from webhook._model.images import Content, ContentQuery, Image, ImageQuery, ImageSource
 from webhook._model.kinds import Kind
@@ -107,10 +107,11 @@ class Facts:
                 self._recalled[query] = recalled
                 return recalled[0]
         if time.monotonic() >= self.deadline:
-            return _TIMED_OUT
-        if len(self._fetched) + len(self._pending) >= MAX_LOOKUPS:
-            return _TOO_MANY
-        future = source.ask(query, self.deadline)
+            future = answered(_TIMED_OUT)
+        elif len(self._fetched) + len(self._pending) >= MAX_LOOKUPS:
+            future = answered(_TOO_MANY)
+        else:
+            future = source.ask(query, self.deadline)
         # An answer that replaces a recalled one must be seen by the whole evaluation, so it waits for the next.
         if future.done() and query not in self._recalled:
             answer = self._fetched[query] = future.result()
@@ -134,6 +135,8 @@ class Facts:
             if future.done() or is_late:
                 self._fetched[query] = future.result() if future.done() else _TIMED_OUT
                 del self._pending[query]
+                if isinstance(query, IsCurrent):  # The cache may have caught up meanwhile.
+                    self._recalled.pop(List(query.kind), None)
 
     def _wait_one_round(self) -> bool:
         left = max(0, self.deadline - time.monotonic())
