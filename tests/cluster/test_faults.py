@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import ssl
 import threading
 import uuid
 from contextlib import ExitStack, contextmanager
@@ -25,6 +26,7 @@ MOST_REQUESTS = 2000
 @pytest.fixture(scope="module")
 def plane(bare_control_plane):
     furnish(bare_control_plane.cluster)
+    bare_control_plane.cluster.install_crd_of(kinds.NODE_POOL)
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}}
     bare_control_plane.cluster.create(secret)
     return bare_control_plane
@@ -75,8 +77,15 @@ def add_pool(plane):
     return name
 
 
+def add_pool_at_zero(plane):
+    name = f"pool-{uuid.uuid4().hex[:6]}"
+    identity = {"apiVersion": kinds.NODE_POOL.api_version(), "kind": "NodePool", "metadata": {"name": name}}
+    plane.cluster.create(identity | {"spec": {"template": {"metadata": {"labels": {"pool": name}}}}})
+    return name
+
+
 def wait_until_nothing_is_recent(server):
-    """A watch that spoke, or was probed, within the last second is believed without asking."""
+    """Denials that come in a burst share one confirmation a second."""
     age = server.metric("willrun_cache_age_seconds", kind="Node")
     wait_for(lambda: server.metric("willrun_cache_age_seconds", kind="Node") > age + 1.1)
 
@@ -146,10 +155,11 @@ def test_the_api_server_stops_answering(plane, server, under_load, image):
         assert "went unchecked" in answer["warnings"][0]
 
 
-def test_a_watch_goes_silent_while_a_node_joins(plane, relay, server, under_load, image):
+@pytest.mark.parametrize("add", [add_pool, add_pool_at_zero])
+def test_a_watch_goes_silent_while_capacity_is_added(plane, relay, server, under_load, image, add):
     with under_load():
         relay.silence()
-        pool = add_pool(plane)
+        pool = add(plane)
         wait_until_nothing_is_recent(server)
 
         def is_seen():
@@ -247,10 +257,22 @@ def test_a_worker_is_killed(server, under_load, good_policy, image, policy_is_va
         server.set_policy(good_policy)
 
 
-@pytest.mark.parametrize(("greeting", "clients"), [(b"", 300), (b"\x16\x03\x01", 100)], ids=["silent", "half a hello"])
-def test_clients_connect_and_stall(server, under_load, image, greeting, clients):
+@pytest.mark.parametrize(
+    ("clients", "over_tls", "sent"),
+    [
+        (300, False, b""),
+        (100, False, b"\x16\x03\x01"),
+        (60, True, b"POST /validate HTTP/1.1\r\nHost: willrun\r\nContent-Length: 100\r\n\r\n{"),
+    ],
+    ids=["silent", "half a hello", "half a body"],
+)
+def test_clients_connect_and_stall(server, under_load, image, clients, over_tls, sent):
+    context = ssl.create_default_context(cafile=server.ca)
     with under_load(), ExitStack() as stack:
         for _ in range(clients):
-            stack.enter_context(socket.create_connection((LOOPBACK, server.port))).sendall(greeting)
+            client = socket.create_connection((LOOPBACK, server.port), TIMEOUT)
+            stack.enter_context(context.wrap_socket(client, server_hostname=LOOPBACK) if over_tls else client).sendall(
+                sent
+            )
 
         assert not ask(server, selecting(image, "none"))["allowed"]

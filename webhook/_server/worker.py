@@ -15,8 +15,9 @@ from typing import Any
 from gunicorn.workers.gthread import ThreadWorker
 
 _FIRST_BYTE_SECONDS = 10
-_HEADER_SECONDS = 5  # For the handshake and the headers.
-_CROWDED_HEADER_SECONDS = 0.5  # When there are more such connections than threads to spare.
+_RECEIVE_SECONDS = 5  # For the handshake, the headers and the body.
+_CROWDED_RECEIVE_SECONDS = 0.5  # When every thread is taken, and `_CROWD` of them by connections this slow.
+_CROWD = 8
 _REQUEST_SECONDS = 30  # The API server's longest timeout.
 _SWEEP_SECONDS = 0.1
 
@@ -24,7 +25,7 @@ _SWEEP_SECONDS = 0.1
 class Worker(ThreadWorker):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._awaiting_headers: dict[Any, float] = {}
+        self._receiving: dict[Any, float] = {}
         self._in_request: dict[Any, float] = {}
         self._swept_at = 0.0
 
@@ -39,19 +40,29 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             self.pending_conns[0].timeout = 0
 
     def handle(self, conn: Any) -> Any:
-        self._awaiting_headers[conn] = self._in_request[conn] = time.monotonic()
+        self._receiving[conn] = self._in_request[conn] = time.monotonic()
         try:
             if not (keeps_alive := super().handle(conn)):
                 with suppress(OSError):
                     conn.close(graceful=True)
             return keeps_alive
         finally:
-            self._awaiting_headers.pop(conn, None)
+            self._receiving.pop(conn, None)
             del self._in_request[conn]
 
     def handle_request(self, req: Any, conn: Any) -> Any:
-        self._awaiting_headers.pop(conn, None)
-        return super().handle_request(req, conn)
+        read = req.body.read
+
+        def read_body(size: int | None = None) -> Any:  # The app reads it in one call.
+            body = read(size)
+            self._receiving.pop(conn, None)
+            return body
+
+        req.body.read = read_body
+        try:
+            return super().handle_request(req, conn)
+        finally:
+            del req.body.read
 
     def finish_request(self, conn: Any, fs: Future[Any]) -> None:
         if fs.cancelled() or fs.exception() or fs.result():
@@ -68,10 +79,13 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         if now - self._swept_at < _SWEEP_SECONDS:
             return
         self._swept_at = now
-        is_crowded = len(self._in_request) >= self.cfg.threads
-        header_seconds = _CROWDED_HEADER_SECONDS if is_crowded else _HEADER_SECONDS
-        for started, limit in ((self._awaiting_headers, header_seconds), (self._in_request, _REQUEST_SECONDS)):
-            for conn, since in started.copy().items():
-                if now - since > limit:
-                    with suppress(OSError):  # Below TLS, which belongs to the thread that this wakes.
-                        socket.socket.shutdown(conn.sock, socket.SHUT_RDWR)
+        stalled = _older(self._receiving, now - _CROWDED_RECEIVE_SECONDS)
+        if len(stalled) < _CROWD or len(self._in_request) < self.cfg.threads:
+            stalled = _older(self._receiving, now - _RECEIVE_SECONDS)
+        for conn in (*stalled, *_older(self._in_request, now - _REQUEST_SECONDS)):
+            with suppress(OSError):  # Below TLS, which belongs to the thread that this wakes.
+                socket.socket.shutdown(conn.sock, socket.SHUT_RDWR)
+
+
+def _older(started: dict[Any, float], moment: float) -> list[Any]:
+    return [conn for conn, since in started.copy().items() if since < moment]
