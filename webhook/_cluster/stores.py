@@ -10,7 +10,7 @@ from typing import Protocol
 from webhook._cluster.trim import trim
 from webhook._facts.node_index import NodeIndex
 from webhook._facts.nodes import Node, Trait, read_node
-from webhook._facts.queries import List
+from webhook._facts.queries import List, Listing
 from webhook._model.image_names import ImageName, InvalidImageNameError, parse_image_name
 from webhook._model.kinds import Kind
 from webhook._model.objects import Json, dig, labels_of, name_of, namespace_of
@@ -75,7 +75,7 @@ class ObjectStore:
             return ()
         if (found := lists.get(namespace)) is None:
             groups = [self._objects.get(namespace, {})] if namespace else list(self._objects.values())
-            found = lists[namespace] = tuple(obj for group in groups for obj in list(group.values()))
+            found = lists[namespace] = Listing(obj for group in groups for obj in list(group.values()))
         return found
 
     def _namespace(self, obj: Json) -> str:

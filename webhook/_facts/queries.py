@@ -1,5 +1,6 @@
 """Questions for a cluster, and what can answer them."""
 
+from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol
 
@@ -7,6 +8,7 @@ from webhook._facts.node_index import NodeIndex
 from webhook._model.image_names import ImageName
 from webhook._model.kinds import Kind
 from webhook._model.knowledge import Unknown
+from webhook._model.objects import Json
 
 AUTOSCALER_STATUS = "cluster-autoscaler-status"
 # Objects come trimmed to the fields in use, and two kinds gain a field.
@@ -30,6 +32,12 @@ class List(NamedTuple):
     labels: str = ""  # key=value,key=value
     name: str = ""
     sample: bool = False  # A few will do.
+
+
+class Listing(tuple[Json, ...]):
+    """An answer that a source hands out again until it changes, and that is therefore worth an index."""
+
+    by_label: Mapping[tuple[str, str] | None, list[Json]] | None = None
 
 
 class MayRead(NamedTuple):

@@ -2,19 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
-from threading import Lock
 
-from cachetools import LRUCache
-
+from webhook._facts.queries import Listing
 from webhook._model.objects import Json, dig, labels_of, selects
 
 _Objects = tuple[Json, ...]
 _Label = tuple[str, str]
 _Index = Mapping[_Label | None, list[Json]]
-
-# Sources hand out the same tuple until it changes. An entry keeps its tuple alive, so no ID is reused.
-_indexes: LRUCache[int, tuple[_Objects, _Index]] = LRUCache(64)
-_lock = Lock()
 
 
 def budgets_over(workload: Json, budgets: _Objects) -> list[Json]:
@@ -58,7 +52,8 @@ def _required_labels(budget: Json) -> list[_Label]:
 
 
 def _remembered(objects: _Objects, build: Callable[[_Objects], _Index]) -> _Index:
-    with _lock:
-        if id(objects) not in _indexes:
-            _indexes[id(objects)] = (objects, build(objects))
-        return _indexes[id(objects)][1]
+    if not isinstance(objects, Listing):
+        return build(objects)
+    if objects.by_label is None:
+        objects.by_label = build(objects)
+    return objects.by_label

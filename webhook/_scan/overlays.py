@@ -6,7 +6,7 @@ from typing import Any
 
 from webhook._cluster.snapshot import Snapshot
 from webhook._facts.node_index import NodeIndex
-from webhook._facts.queries import ClusterSource, Get, List, Query
+from webhook._facts.queries import ClusterSource, Get, List, Listing, Query
 from webhook._model import kinds
 from webhook._model.image_names import ImageName
 from webhook._model.knowledge import Cause, Unknown
@@ -61,7 +61,7 @@ class Applied:
         for obj in applied:
             key = (namespace_of(obj), name_of(obj))
             by_name[key] = _applied_over(by_name.get(key), obj, query.kind)
-        return tuple(by_name.values())
+        return Listing(by_name.values())
 
 
 class Drained:
