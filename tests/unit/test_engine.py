@@ -3,18 +3,20 @@
 import time
 from concurrent.futures import Future
 from dataclasses import replace
-from threading import Semaphore
+from threading import Semaphore, Timer
 
 import pytest
 
-from testbed.objects import pod_spec, standard_nodes, template, workload
+from testbed.objects import image_of, pod_spec, standard_nodes, template, workload
+from tests.unit.mutations.catalogue import HOST, Catalogue
 from webhook._checks.catalogue import CHECKS
 from webhook._cluster.snapshot import Snapshot
 from webhook._engine import engine
 from webhook._facts.facts import MAX_LOOKUPS, Facts
-from webhook._facts.queries import Get, IsCurrent, answered
+from webhook._facts.queries import Get, IsCurrent, List, answered
 from webhook._model import kinds
 from webhook._model.findings import CheckId
+from webhook._model.images import ImageQuery
 from webhook._model.knowledge import Cause, Unknown
 
 GPU = {"pool": "gpu"}
@@ -25,7 +27,7 @@ class Faulty(Snapshot):
     """Fails the queries that `fails` picks."""
 
     def __init__(self, fails):
-        super().__init__(standard_nodes())
+        super().__init__([*standard_nodes(), {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "other"}}])
         self._fails = fails
 
     def recall(self, query):
@@ -173,3 +175,82 @@ def test_one_workload_cannot_flood_the_api_server():
 
     assert len(source.asked) == MAX_LOOKUPS
     assert answers[-1].cause is Cause.OVERLOADED
+
+
+def test_a_cached_answer_that_there_is_no_time_to_confirm_becomes_unknown():
+    facts = facts_from(Source(cached=("a Windows image",)), seconds=0)
+
+    def evaluate():
+        answer = facts.image("app")
+        facts.confirm("app")
+        return answer
+
+    assert facts.settle(evaluate).cause is Cause.TIMEOUT
+
+
+def test_a_list_is_read_again_once_its_cache_has_caught_up():
+    class Behind(Source):
+        def recall(self, query):
+            return None if isinstance(query, IsCurrent) else (("new pool",) if self.asked else (),)
+
+        def ask(self, query, deadline):
+            future = super().ask(query, deadline)
+            Timer(0.01, future.set_result, [None]).start()
+            return future
+
+    facts = facts_from(Behind())
+
+    pools, _ = facts.settle(lambda: (facts.list(List(kinds.NODE_POOL)), facts.staleness(kinds.NODE_POOL)))
+
+    assert pools == ("new pool",)
+
+
+def test_a_fault_of_an_image_that_could_not_be_looked_up_before_may_be_an_old_one(judge):
+    images = Catalogue()
+    images.push(f"{HOST}/app:1")
+    old = judge(workload("Deployment", "web", f"{HOST}/app:1"), images=images).stored
+    images.push(f"{HOST}/app:1", "windows/amd64")
+    new = workload("Deployment", "web", f"{HOST}/app:1", container={"args": ["changed"]})
+
+    class RateLimited(Source):
+        def recall(self, query):
+            is_old = isinstance(query, ImageQuery) and image_of(old).endswith(str(query.name.digest))
+            return (DOWN,) if is_old else images.recall(query)
+
+    assert judge(new, old=old, images=images).actions == {"image-platform-mismatch": "deny"}
+    limited = RateLimited(lambda query: images.ask(query, 0).result())
+    assert judge(new, old=old, images=limited).actions == {"image-platform-mismatch": "warn"}
+
+
+def test_under_a_strict_policy_an_old_fault_still_only_warns(judge):
+    def needing(*keys):
+        env = [{"name": key, "valueFrom": {"secretKeyRef": {"name": "db", "key": key}}} for key in keys]
+        return workload("Deployment", "web", "app:1", container={"env": env})
+
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}}
+    budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web"}}
+    objects = (secret, budget | {"spec": {"selector": {}, "minAvailable": 1}})
+    policy = {"checks": {"missing-reference": "deny", "blocking-disruption-budget": "deny"}}
+
+    assert judge(needing("a"), *objects, policy=policy).actions == dict.fromkeys(policy["checks"], "deny")
+    repaired = judge(needing("a"), *objects, old=needing("a", "b"), policy=policy)
+    assert repaired.actions == dict.fromkeys(policy["checks"], "warn")
+
+
+def test_a_secret_is_not_called_missing_while_it_is_unknown_whether_a_class_syncs_it(judge):
+    cluster = Faulty(lambda query: query.kind is kinds.SECRET_PROVIDER_CLASS)
+    manifest = workload("Pod", "web", "app:1", container={"envFrom": [{"secretRef": {"name": "db"}}]})
+
+    assert judge(manifest, cluster=cluster).warnings == [
+        "unsynced-secret: Secret db went unchecked: the API server is away."
+    ]
+
+
+@pytest.mark.parametrize(("reason", "warns"), [("ContainerCreating", False), ("ImagePullBackOff", True)])
+def test_an_old_pod_that_is_still_being_set_up_is_not_stuck(judge, reason, warns):
+    stateful = workload("StatefulSet", "web", "app:2") | {"status": {"updateRevision": "new"}}
+    pod = workload("Pod", "web-0", "app:1", labels={"app": "web", "controller-revision-hash": "old"})
+    pod["metadata"]["ownerReferences"] = [{"controller": True}]
+    pod["status"] = {"containerStatuses": [{"state": {"waiting": {"reason": reason}}}]}
+
+    assert ("stuck-statefulset" in judge(stateful, pod, old=stateful).actions) is warns

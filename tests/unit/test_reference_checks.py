@@ -5,6 +5,7 @@ import pytest
 from testbed.objects import SECRETS_STORE_DRIVER, secret_provider_class, secrets_store_volume, workload
 from webhook._model import kinds
 from webhook._model.objects import dotted
+from webhook._model.request import Operation
 from webhook._policy.schema import Registry
 from webhook._registry.source import Registries
 
@@ -155,3 +156,11 @@ def test_a_class_elsewhere_only_warns_where_the_release_may_create_it_next(judge
 
     assert actions("keys") == {CROSS: action}
     assert actions("platform/keys") == {CROSS: "deny"}
+
+
+def test_an_audit_never_names_the_other_namespace_since_its_findings_become_events(judge):
+    objects = (DRIVER, secret_provider_class("keys", "platform"))
+
+    [finding] = judge(workload("Pod", "web", "app:1", **csi()), *objects, operation=Operation.AUDIT).findings
+
+    assert finding.message.startswith("SecretProviderClass keys is in another namespace, not in default.")

@@ -30,7 +30,7 @@ def blocking_disruption_budget(case: Case) -> Results:
     that would block a drain now.
     """
     workload = case.workload
-    if workload.kind not in _SCALED or workload.raw is not case.lineage.top or workload.replicas < 1:
+    if workload.kind not in _SCALED or case.request.object is not case.lineage.top or workload.replicas < 1:
         return
     budgets = case.facts.ambient(List(DISRUPTION_BUDGET, workload.namespace))
     if isinstance(budgets, Unknown):
@@ -101,7 +101,7 @@ def _overlap(budgets: Sequence[Json], workload: Json, path: Path) -> Finding:
         f"The Pods of {workload.get('kind')} {name_of(workload)} are under {len(budgets)} disruption budgets, "
         f"{names}, and a Pod under more than one cannot be evicted.",
         "Delete all but one, or narrow their selectors.",
-        subject=names,
+        subject=f"the overlap on {name_of(workload)}",
     )
 
 

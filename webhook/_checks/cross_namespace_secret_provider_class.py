@@ -46,8 +46,8 @@ def cross_namespace_secret_provider_class(case: Case) -> Results:
 
 
 def _where(namespaces: list[str], name: str, case: Case) -> str:
-    # What a controller is told goes into an Event, which anyone in this namespace may read.
-    candidates = () if case.workload.controller else namespaces[:_MOST_NAMED]
+    # What a controller or an audit is told goes into an Event, which anyone in this namespace may read.
+    candidates = () if case.workload.controller or case.is_audit else namespaces[:_MOST_NAMED]
     user = case.request.user
     visible = [other for other in candidates if case.facts.may_read(user, Get(SECRET_PROVIDER_CLASS, other, name))]
     return f"namespace {listing(visible)}" if visible else "another namespace"

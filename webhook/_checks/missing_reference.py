@@ -51,7 +51,7 @@ def _judge(reference: Reference, case: Case) -> Results:
         if keys is not None and (missing := [key for key in reference.keys if key not in keys]):
             hints = (hint for key in missing[:_MOST_HINTS] if (hint := _hint(key, keys.keys())) != ".")
             fact = f"{what} has no key {listing(missing, conjunction='or')}{next(hints, '.')}"
-            yield _finding(reference.keys[missing[0]], fact, "Add the key, or correct the name.", f"{what} {missing}")
+            yield _finding(reference.keys[missing[0]], fact, "Add the key, or correct the name.", f"the keys of {what}")
 
 
 def _judge_claim(reference: Reference, claim: Json, case: Case) -> Results:
@@ -65,7 +65,7 @@ def _judge_claim(reference: Reference, claim: Json, case: Case) -> Results:
 def _is_explained(reference: Reference, case: Case) -> bool:
     """Whether the Pod can do without the object, or another check has more to say about it."""
     if reference.kind is SECRET:
-        return bool(classes_that_sync(reference.name, case))
+        return classes_that_sync(reference.name, case) != []
     if reference.kind is SECRET_PROVIDER_CLASS:
         return bool(other_namespaces_with(reference.name, case))
     if reference.kind is STORAGE_CLASS:  # Volumes that were made by hand need only the class's name.

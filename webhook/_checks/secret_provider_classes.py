@@ -15,11 +15,13 @@ def other_namespaces_with(class_name: str, case: Case) -> list[str]:
     return sorted({namespace_of(other) for other in found} - {case.workload.namespace})
 
 
-def classes_that_sync(secret_name: str, case: Case) -> list[str]:
+def classes_that_sync(secret_name: str, case: Case) -> list[str] | Unknown:
     """The classes of this namespace that create the Secret while they are mounted."""
-    found = case.facts.list(List(SECRET_PROVIDER_CLASS, case.workload.namespace), fresh=case.facts.strict)
+    found = case.facts.ambient(List(SECRET_PROVIDER_CLASS, case.workload.namespace), fresh=case.facts.strict)
+    if isinstance(found, Unknown):
+        return found
     return [
         name_of(provider_class)
-        for provider_class in (() if isinstance(found, Unknown) else found)
+        for provider_class in found
         if any(synced.get("secretName") == secret_name for synced in dig(provider_class, "spec", "secretObjects") or ())
     ]

@@ -18,7 +18,7 @@ from webhook._mutations.digests import REVISION_HASH
 from webhook._mutations.updates import comparable, revisions
 
 _SLOW_START = timedelta(minutes=5)
-_STARTING = (None, "ContainerCreating", "PodInitializing")
+_STARTING = frozenset({"ContainerCreating", "PodInitializing"})
 _MOST_ORDINALS = 10_000
 
 
@@ -40,7 +40,7 @@ class Blocker:
     CheckId.STUCK_STATEFULSET,
     summary="An unready Pod of an old revision blocks the rollout.",
     denies_when="Never, whatever the policy says: the update may be the cure.",
-    false_alarms="An old Pod that is about to become ready by itself.",
+    false_alarms="An old Pod that has started and is about to become ready by itself.",
 )
 def stuck_statefulset(case: Case) -> Results:
     """With `podManagementPolicy: OrderedReady`, the default, the controller waits for each Pod to be ready before it
@@ -119,12 +119,11 @@ def find_blocker(workload: Workload, stored: Workload, facts: Facts) -> Blocker 
 
     missing = [start + position for position, other in enumerate(pods) if not other]
     blocker = Blocker(pod, missing, 0 if rolling is None else index if index < partition else None)
-    # A Pod that only this update makes old may simply be starting.
-    return blocker if own != latest or _is_failing(pod) or blocker.unready_for > _SLOW_START else None
-
-
-def _is_failing(pod: Json) -> bool:
     statuses = [*(dig(pod, "status", "initContainerStatuses") or ()), *(dig(pod, "status", "containerStatuses") or ())]
-    return condition(pod, "PodScheduled").get("status") == "False" or any(
-        status.get("restartCount") or dig(status, "state", "waiting", "reason") not in _STARTING for status in statuses
+    waiting = {dig(status, "state", "waiting", "reason") for status in statuses} - {None}
+    is_failing = condition(pod, "PodScheduled").get("status") == "False" or any(
+        (waiting - _STARTING, *(status.get("restartCount") for status in statuses))
     )
+    # A Pod that is being set up, or that only this update makes old, may simply need a moment.
+    may_be_starting = own == latest or waiting & _STARTING
+    return blocker if is_failing or not may_be_starting or blocker.unready_for > _SLOW_START else None

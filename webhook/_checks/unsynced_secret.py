@@ -2,8 +2,9 @@ from webhook._checks.case import Case
 from webhook._checks.check import Results, check
 from webhook._checks.references import SECRETS_STORE_DRIVER
 from webhook._checks.secret_provider_classes import classes_that_sync
-from webhook._model.findings import CheckId, Finding
+from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.kinds import SECRET, SECRET_PROVIDER_CLASS
+from webhook._model.knowledge import Unknown
 from webhook._model.objects import dig
 from webhook._placement.repair import set_field
 
@@ -33,7 +34,9 @@ def unsynced_secret(case: Case) -> Results:
     for reference in case.references:
         if reference.kind is SECRET and case.facts.get(SECRET, workload.namespace, reference.name) is None:
             classes = classes_that_sync(reference.name, case)
-            if classes and mounted.isdisjoint(classes):
+            if isinstance(classes, Unknown):
+                yield Unchecked(CheckId.UNSYNCED_SECRET, f"Secret {reference.name}", classes)
+            elif classes and mounted.isdisjoint(classes):
                 yield Finding(
                     CheckId.UNSYNCED_SECRET,
                     reference.path,

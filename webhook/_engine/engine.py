@@ -16,7 +16,7 @@ from webhook._facts.queries import ClusterSource
 from webhook._model.findings import CheckId, Finding
 from webhook._model.images import ImageSource
 from webhook._model.kinds import DISRUPTION_BUDGET, JOB, POD, WORKLOADS, Kind, kind_of
-from webhook._model.knowledge import PENDING
+from webhook._model.knowledge import PENDING, Unknown
 from webhook._model.objects import controller_of, dig, name_of, namespace_of
 from webhook._model.request import Operation, Request
 from webhook._model.shape import check_shape
@@ -94,8 +94,10 @@ class Engine:
             if is_protected:
                 denials = [finding for finding in denials if _may_deny_protected(finding, request)]
             elif old and denials:
-                before = run_checks(checks, Case(request, old, None, lineage, facts, policy))
-                denials = introduced(denials, before)
+                stored = Case(request, old, None, lineage, facts, policy)
+                # Nothing can be said of an image that could not be looked up, so any fault of it may be an old one.
+                unseen = {pull.written for pull in stored.pulls if isinstance(pull.answer, Unknown)}
+                denials = [new for new in introduced(denials, run_checks(checks, stored)) if new.subject not in unseen]
                 if denials and may_be_rollback(workload, old, facts):
                     denials = []
             owner = lineage.top_reference if is_controlled else None

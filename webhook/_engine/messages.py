@@ -17,7 +17,6 @@ _MUTATE_BUDGET = 1000
 _LONGEST_WARNING = 700
 _LONGEST_LINE = 1000
 _MOST_DENIALS = 10
-_MOST_FIX_LINES = 12
 _ROOM_FOR_OVERFLOW = 60
 
 
@@ -30,7 +29,7 @@ def denial(judgement: Judgement) -> str:
         headline = "can never start" if any(finding.proven for finding in denials) else "is refused by policy"
     lines = []
     for finding in denials[:_MOST_DENIALS]:
-        lines += [f"{finding.check}: {finding.message}", *finding.fix.split("\n")[:_MOST_FIX_LINES]]
+        lines += [f"{finding.check}: {finding.message}", *finding.fix.split("\n")]
     if len(denials) > _MOST_DENIALS:
         lines.append(f"And {count(len(denials) - _MOST_DENIALS, 'more finding')}.")
     lines.append(f"To admit it anyway, label {'the Deployment' if is_storm else 'it'} {SKIP_LABEL}=true.")

@@ -21,7 +21,7 @@ from webhook._placement.resources import PodResources
 from webhook._placement.taints import by_untolerated, fewest_first, read_tolerations, toleration_for, untolerated
 
 _NEIGHBOURS = 64  # Bounds the search for a near value, since hostnames come in thousands.
-_MOST_EDITS = 12  # A denial prints no more, and a part of a fix is no fix.
+_MOST_EDITS = 12  # Nobody pastes more, and a part of a fix is no fix.
 
 
 def add_tolerations(spec_path: Path, taints: tuple[Taint, ...]) -> list[str]:
