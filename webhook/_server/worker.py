@@ -1,4 +1,4 @@
-"""Gunicorn's threaded worker, made safe from clients that connect and then stall.
+"""Gunicorn's threaded worker, made to share connections evenly, and safe from clients that stall.
 
 The stock worker gives each new connection a thread for five seconds, a half-sent request one for ever, and closes
 connections on its main loop, where it waits for the peer. A port scanner could so make every answer late.
@@ -20,6 +20,8 @@ _CROWDED_RECEIVE_SECONDS = 0.5  # When every thread is taken, and `_CROWD` of th
 _CROWD = 8
 _REQUEST_SECONDS = 30  # The API server's longest timeout.
 _SWEEP_SECONDS = 0.1
+_YIELD_SECONDS = 0.001
+_MOST_BALANCED = 16  # With more connections than this, a burst must not wait.
 
 
 class Worker(ThreadWorker):  # type: ignore[misc]
@@ -28,6 +30,25 @@ class Worker(ThreadWorker):  # type: ignore[misc]
         self._receiving: dict[Any, float] = {}
         self._in_request: dict[Any, float] = {}
         self._swept_at = 0.0
+        self._accept_at: float | None = None
+
+    def accept(self, listener: Any) -> None:
+        """Each waits by how many connections it has, so the idlest gets there first.
+
+        Connections last, and the stock worker that wakes first takes all that arrive together.
+        """
+        if self._accept_at is None and self.cfg.workers > 1 and 0 < self.nr_conns <= _MOST_BALANCED:
+            self._accept_at = time.monotonic() + self.nr_conns * _YIELD_SECONDS
+            super().set_accept_enabled(False)
+        else:
+            super().accept(listener)
+
+    def set_accept_enabled(self, enabled: bool) -> None:
+        if self._accept_at is not None and time.monotonic() >= self._accept_at:
+            self._accept_at = None
+            for listener in self.sockets if enabled else ():
+                super().accept(listener)
+        super().set_accept_enabled(enabled and self._accept_at is None)
 
     def enqueue_req(self, conn: Any) -> None:
         if conn.initialized or conn.data_ready:
@@ -71,6 +92,8 @@ class Worker(ThreadWorker):  # type: ignore[misc]
             self.nr_conns -= 1
 
     def wait_for_and_dispatch_events(self, timeout: float) -> None:
+        if self._accept_at is not None:
+            timeout = max(0, self._accept_at - time.monotonic())
         super().wait_for_and_dispatch_events(min(timeout, _SWEEP_SECONDS) if self._in_request else timeout)
 
     def murder_pending(self) -> None:
