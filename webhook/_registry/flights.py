@@ -18,6 +18,8 @@ Query = ImageQuery | ContentQuery
 Answer = Image | Content | Unknown | None
 
 RECALL_SECONDS = 5
+_SOUND_CONTENT_SECONDS = 30  # Blobs are seldom lost, and asking costs a request for each layer.
+_RENEW_SECONDS = 1  # An answer that is used this near its end is renewed in the background, so that nobody waits.
 _MAX_RECALLED = 4096
 MERGE_SECONDS = 0.25  # A look-up that began earlier may have missed a push.
 
@@ -26,6 +28,7 @@ class _Recalled(NamedTuple):
     answer: tuple[Answer]
     asked: float
     expires: float
+    host: str
 
 
 @dataclass(slots=True, eq=False)
@@ -53,7 +56,11 @@ class Flights:
 
     def recall(self, query: Query) -> tuple[Answer] | None:
         recalled = self._recalled.get(query)
-        return recalled.answer if recalled and time.monotonic() < recalled.expires else None
+        if not recalled or (left := recalled.expires - time.monotonic()) <= 0:
+            return None
+        if left < _RENEW_SECONDS and isinstance(recalled.answer[0], Image | Content) and query not in self._latest:
+            self.ask(query, recalled.host, recalled.expires + RECALL_SECONDS)
+        return recalled.answer
 
     def ask(self, query: Query, host: str, deadline: float) -> Future[Answer]:
         future: Future[Answer] = Future()
@@ -99,7 +106,8 @@ class Flights:
         known = self._recalled.get(flight.query)
         if known and known.asked > asked and known.expires > now:
             return  # A later look-up overtook this one.
-        self._recalled[flight.query] = _Recalled((answer,), asked, now + RECALL_SECONDS)
+        life = _SOUND_CONTENT_SECONDS if isinstance(answer, Content) and not answer.missing else RECALL_SECONDS
+        self._recalled[flight.query] = _Recalled((answer,), asked, now + life, flight.host)
         self._recalled.move_to_end(flight.query)
         while len(self._recalled) > _MAX_RECALLED or next(iter(self._recalled.values())).expires <= now:
             self._recalled.popitem(last=False)

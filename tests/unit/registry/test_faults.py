@@ -228,7 +228,15 @@ def test_every_kind_of_answer_is_recalled_for_a_while(front, image):
         assert source.recall(query(name)) is None
         answer = ask(source, name)
         assert source.recall(query(name)) == (answer,)
-    wait_for(lambda: source.recall(query(front.name_of(image))) is None)
+    wait_for(lambda: source.recall(query(f"{front.host}/absent")) is None)
+
+
+def test_an_image_that_is_in_use_is_renewed_in_the_background(registry, front, image):
+    source, name = source_for(front), front.name_of(image)
+    ask(source, name)
+    moved = registry.move_tag(image)
+
+    wait_for(lambda: (recalled := source.recall(query(name))) and recalled[0].digest == moved.digest)
 
 
 def test_a_hanging_host_fills_only_its_own_lane(registry, front, image):
