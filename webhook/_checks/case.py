@@ -1,6 +1,7 @@
 """What checks are given: a workload, and the analyses that several of them share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from webhook._checks.references import Reference, read_references
 from webhook._facts.facts import Facts
@@ -25,8 +26,7 @@ from webhook._placement.platforms import NodePlatform, builds_for, platforms_of
 from webhook._policy.schema import Policy
 
 
-@dataclass(frozen=True, slots=True)
-class Pull:
+class Pull(NamedTuple):
     """An image that a Pod will pull."""
 
     use: ImageUse

@@ -45,7 +45,7 @@ def _judge(reference: Reference, case: Case) -> Results:
             yield _finding(reference.path, fact, "Create it, or correct the name.", what)
     elif kind is CLAIM:
         yield from _judge_claim(reference, found, case)
-    elif any(key not in found["data"] for key in reference.keys):
+    elif reference.keys and not reference.keys.keys() <= found["data"].keys():
         # The key may be younger than the cached copy.
         keys = dig(case.facts.get(kind, case.workload.namespace, name, fresh=case.facts.strict), "data")
         if keys is not None and (missing := [key for key in reference.keys if key not in keys]):

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 from webhook._checks.case import Case
 from webhook._checks.check import Results, check
 from webhook._facts.images import pulled_name
@@ -28,7 +26,7 @@ def stale_digest(case: Case) -> Results:
         old, new = before.get(pull.use.key), pull.name
         if not (old and old.tag and new.tag and new.digest and old.digest == new.digest and old.tag != new.tag):
             continue
-        tagged = case.facts.image(replace(pull.query, name=new.at(None)), fresh=True)
+        tagged = case.facts.image(pull.query._replace(name=new.at(None)), fresh=True)
         if not isinstance(tagged, Image) or tagged.digest != new.digest:
             yield Finding(
                 CheckId.STALE_DIGEST,

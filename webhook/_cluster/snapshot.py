@@ -65,7 +65,7 @@ class Snapshot:
         return self._nodes.lists(image)
 
     def recall(self, query: Query) -> tuple[Any]:
-        if isinstance(query, Get | List):
+        if isinstance(query, (Get, List)):
             store = self._stores.get(query.kind)
             if store is None:
                 return self._unknown(query.kind)

@@ -1,6 +1,7 @@
 """What the engine decides, before anyone has put it into words."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from webhook._model.findings import Finding, Unchecked, Verdict
 from webhook._model.knowledge import Unknown
@@ -9,8 +10,7 @@ from webhook._mutations.plan import Change
 from webhook._policy.schema import Policy
 
 
-@dataclass(frozen=True, slots=True)
-class Subject:
+class Subject(NamedTuple):
     kind: str
     namespace: str
     name: str
@@ -19,7 +19,7 @@ class Subject:
         return f"{self.kind} {self.namespace}/{self.name}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Mutation:
     subject: Subject
     policy: Policy
@@ -31,7 +31,7 @@ class Mutation:
     owner: Json | None = None  # For what a controller made: the top-level workload, which Events go to.
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Judgement:
     subject: Subject
     policy: Policy

@@ -28,11 +28,12 @@ def is_restore(request: Request) -> bool:
 def exempt_checks(request: Request, namespace: str, top: Json, facts: Facts, policy: Policy) -> set[CheckId] | None:
     """None when everything is exempt, new mutations included. What holds for `top` holds for all that it owns."""
     namespaces = facts.ambient(List(NAMESPACE, name=namespace))
-    labelled = (request.object, top, *(() if isinstance(namespaces, Unknown) else namespaces))
-    if any(labels_of(obj).get(SKIP_LABEL) == "true" for obj in labelled):
-        return None
+    objects = (top,) if top is request.object else (request.object, top)
+    for obj in (*objects, *(() if isinstance(namespaces, Unknown) else namespaces)):
+        if labels_of(obj).get(SKIP_LABEL) == "true":
+            return None
     checks: set[CheckId] = set()
-    for obj in (request.object, top) if policy.exemptions else ():
+    for obj in objects if policy.exemptions else ():
         for exemption in exemptions_for(policy, namespace, obj, request.username):
             if not exemption.checks:
                 return None

@@ -66,7 +66,7 @@ class Facts:
 
     def ambient(self, query: List, *, fresh: bool = False) -> tuple[Json, ...] | Unknown:
         """Objects that no workload names, such as LimitRanges. A snapshot without the kind has none in force."""
-        answer = self.list(query, fresh=fresh)
+        answer: tuple[Json, ...] | Unknown = self._answer(self.cluster, query, fresh)
         return () if isinstance(answer, Unknown) and answer.cause is Cause.NOT_IN_SNAPSHOT else answer
 
     def may_read(self, user: Json | None, what: Get) -> bool:

@@ -1,7 +1,7 @@
 """Which images a workload pulls, and with which pull secrets."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import orjson
 
@@ -19,8 +19,7 @@ _TRIGGERS = "image.openshift.io/triggers"
 _TRIGGER_PATH = re.compile(r'\.(initContainers|containers)\[(?:(\d{1,4})|\?\(@\.name\s*==\s*\\?"([^"\\]*)\\?"\))\]')
 
 
-@dataclass(frozen=True, slots=True)
-class Keychain:
+class Keychain(NamedTuple):
     """The pull secrets that the kubelet would have for a workload's Pods."""
 
     namespace: str

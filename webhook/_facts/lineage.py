@@ -1,6 +1,6 @@
 """Who made a workload, and who keeps it."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from webhook._facts.facts import Facts
 from webhook._model.kinds import WORKLOADS, kind_of
@@ -20,8 +20,7 @@ _TERRAFORM_MANAGERS = ("terraform", "hashicorp", "opentofu")
 _LONGEST_CHAIN = 4  # Pod, Job, CronJob and its operator. Owner references can also form a cycle.
 
 
-@dataclass(frozen=True, slots=True)
-class Lineage:
+class Lineage(NamedTuple):
     top: Json  # The highest owner that could be read; the workload itself when it has no controller.
     above: Json | None  # The reference to that owner's own controller, where the chain goes on out of sight.
     gap: Unknown | None = None

@@ -1,8 +1,8 @@
 """Image references, read as container runtimes read them."""
 
 import re
-from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 DOCKER_HUB = "docker.io"
 
@@ -21,8 +21,7 @@ class InvalidImageNameError(ValueError):
     """The message completes the sentence "X is not an image reference: ..."."""
 
 
-@dataclass(frozen=True, slots=True)
-class ImageName:
+class ImageName(NamedTuple):
     """A normalised reference: nginx is docker.io/library/nginx. With neither tag nor digest, it is :latest."""
 
     host: str
@@ -40,7 +39,7 @@ class ImageName:
         return self.digest or self.tag or "latest"
 
     def at(self, digest: str | None) -> "ImageName":
-        return replace(self, digest=digest)
+        return self._replace(digest=digest)
 
     def __str__(self) -> str:
         return f"{self.repository}{'@' if self.digest else ':'}{self.target}"

@@ -2,14 +2,13 @@
 
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from webhook._model.image_names import ImageName
 from webhook._model.knowledge import Unknown
 
 
-@dataclass(frozen=True, slots=True)
-class Platform:
+class Platform(NamedTuple):
     """As the registry spells it; aliases such as x86_64 are not resolved."""
 
     os: str
@@ -31,8 +30,7 @@ class PullSecret:
     legacy: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class ImageQuery:
+class ImageQuery(NamedTuple):
     """What does this name point to, for a Pod in this namespace with these pull secrets?"""
 
     name: ImageName
@@ -40,22 +38,19 @@ class ImageQuery:
     pull_secrets: tuple[PullSecret, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Build:
+class Build(NamedTuple):
     """One runnable manifest of an image. A build with no platform may suit any node."""
 
     digest: str
     platform: Platform | None
 
 
-@dataclass(frozen=True, slots=True)
-class Image:
+class Image(NamedTuple):
     digest: str  # The top-level one: the index's, where there is an index.
     builds: tuple[Build, ...]  # Nested indexes flattened, attestations left out; empty for other artifacts.
 
 
-@dataclass(frozen=True, slots=True)
-class ContentQuery:
+class ContentQuery(NamedTuple):
     """Can this build of that image be pulled, and whom does it run as?"""
 
     image: ImageQuery
@@ -72,7 +67,7 @@ class ImageSource(Protocol):
     """An ImageQuery is answered by an Image, or by None when the registry and every mirror say 404."""
 
     def recall(self, query: ImageQuery | ContentQuery) -> tuple[Image | Content | Unknown | None] | None:
-        """The answer of the last few seconds, if any, in a tuple of one. Does no I/O."""
+        """The answer of the last few seconds, if any, in a tuple of one. Never waits."""
 
     def ask(self, query: ImageQuery | ContentQuery, deadline: float) -> Future[Image | Content | Unknown | None]:
         """Ask afresh, without blocking. `deadline` is on the monotonic clock. The future never raises."""

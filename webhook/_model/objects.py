@@ -10,7 +10,7 @@ Path = tuple[str | int, ...]
 def dig(value: Any, *keys: str) -> Any:
     """Follow `keys` through nested objects; None where one is missing."""
     for key in keys:
-        if not isinstance(value, dict):
+        if type(value) is not dict:
             return None
         value = value.get(key)
     return value
@@ -25,20 +25,18 @@ def namespace_of(obj: Json) -> str:
 
 
 def labels_of(obj: Json) -> dict[str, str]:
-    return _mapping(dig(obj, "metadata", "labels"))
+    labels = dig(obj, "metadata", "labels")
+    return labels if isinstance(labels, dict) else {}
 
 
 def annotations_of(obj: Json) -> dict[str, str]:
-    return _mapping(dig(obj, "metadata", "annotations"))
-
-
-def _mapping(value: object) -> dict[str, str]:
-    return value if isinstance(value, dict) else {}
+    annotations = dig(obj, "metadata", "annotations")
+    return annotations if isinstance(annotations, dict) else {}
 
 
 def controller_of(obj: Json) -> Json | None:
     owners: list[Json] = dig(obj, "metadata", "ownerReferences") or []
-    return next((owner for owner in owners if owner.get("controller")), None)
+    return next((owner for owner in owners if owner.get("controller")), None) if owners else None
 
 
 def is_controlled_by(obj: Json, owner_uid: str | None) -> bool:

@@ -1,7 +1,7 @@
 """What the engine is asked to judge, whoever asks."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from webhook._model.objects import Json
 
@@ -12,8 +12,7 @@ class Operation(StrEnum):
     AUDIT = "AUDIT"  # A stored object: would its Pods come back if they were restarted now?
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(NamedTuple):
     operation: Operation
     object: Json
     namespace: str = ""  # For an object that names none.

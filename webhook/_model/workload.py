@@ -12,7 +12,7 @@ from webhook._model.shape import MalformedError, check_shape
 _TEMPLATE_PATHS: dict[Kind, tuple[str, ...]] = {POD: (), CRON_JOB: ("spec", "jobTemplate", "spec", "template")}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Container:
     raw: Json
     path: Path
@@ -62,6 +62,11 @@ class Workload:
         self.pod_spec: Json = dig(self.template, "spec")
         if not self.pod_spec or not self.pod_spec.get("containers"):
             raise MalformedError((*self.spec_path, "containers"), "is missing or empty")
+        self.spec: Json = raw["spec"]
+        self.replicas: int = 1 if self.spec.get("replicas") is None else self.spec["replicas"]
+        self.service_account: str = (
+            self.pod_spec.get("serviceAccountName") or self.pod_spec.get("serviceAccount") or "default"
+        )
         self.pod_labels: dict[str, str] = dig(self.template, "metadata", "labels") or {}
         self.pod_annotations: dict[str, str] = dig(self.template, "metadata", "annotations") or {}
         self.tolerations: list[Json] = self.pod_spec.get("tolerations") or []
@@ -70,20 +75,6 @@ class Workload:
         self.images = list(self._read_images())
         self.pod_requests, self.pod_limits = _read_resources(self.pod_spec, self.spec_path)
         self.overhead = _read_amounts(self.pod_spec.get("overhead"), (*self.spec_path, "overhead"))
-
-    @property
-    def spec(self) -> Json:
-        spec: Json = self.raw["spec"]
-        return spec
-
-    @property
-    def replicas(self) -> int:
-        replicas: int | None = self.spec.get("replicas")
-        return 1 if replicas is None else replicas
-
-    @property
-    def service_account(self) -> str:
-        return self.pod_spec.get("serviceAccountName") or self.pod_spec.get("serviceAccount") or "default"
 
     def claims(self) -> Iterator[tuple[Path, str]]:
         """The existing claims that it names. A StatefulSet's claim templates override volumes of the same name."""
@@ -120,7 +111,7 @@ class Workload:
             if text := container.raw.get("image"):
                 path = (*container.path, "image")
                 yield ImageUse(container.name, path, text, container.raw.get("imagePullPolicy"), container)
-        if any("image" in volume for volume in self.volumes):
+        if self.volumes and any("image" in volume for volume in self.volumes):
             for path, volume in self.mounted_volumes():
                 if text := dig(volume, "image", "reference"):
                     key, policy = f"volume/{volume.get('name')}", volume["image"].get("pullPolicy")
@@ -138,10 +129,12 @@ def _read_resources(holder: Json, path: Path) -> tuple[Amounts, Amounts]:
 
 
 def _read_amounts(quantities: Json | None, path: Path) -> Amounts:
+    if not quantities:
+        return {}
     try:
         amounts = parse_amounts(quantities)
     except InvalidQuantityError as error:
         raise MalformedError(path, f"is invalid: {error}") from None
-    if amounts and min(amounts.values()) < 0:
+    if min(amounts.values()) < 0:
         raise MalformedError(path, "must not be negative")
     return amounts

@@ -79,7 +79,7 @@ class Source(Enum):
     TOPOLOGY = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Constraint:
     source: Source
     path: Path

@@ -26,7 +26,7 @@ _NAMESPACE_TOLERATIONS = "scheduler.alpha.kubernetes.io/defaultTolerations"
 _IGNORE_NO_SCHEDULE = Toleration("", "Exists", "", "NoSchedule")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Demand:
     workload: Workload
     constraints: tuple[Constraint, ...]  # In the order in which they are blamed.
@@ -80,7 +80,8 @@ def read_demand(workload: Workload, facts: Facts, tolerations: list[Json]) -> De
             constraints += selector
         else:
             doubtful = selector
-    constraints += _volume_constraints(workload, facts, gaps)
+    if workload.volumes:
+        constraints += _volume_constraints(workload, facts, gaps)
     if spec.get("nodeName"):
         tolerated += (_IGNORE_NO_SCHEDULE,)
     else:

@@ -14,7 +14,7 @@ from webhook._placement.fit import Misfit, eligible_nodes, find_misfit
 from webhook._policy.schema import Policy
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Placement:
     demand: Demand
     index: NodeIndex

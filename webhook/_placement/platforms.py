@@ -45,7 +45,6 @@ def _windows_build_of(platform: Platform) -> str:
     return ".".join(platform.os_version.split(".")[:3]) if platform.os.lower() == "windows" else ""
 
 
-@lru_cache(maxsize=4096)
 def _runs_on(platform: Platform | None, node: NodePlatform, emulated: tuple[str, ...], *, alone: bool) -> bool:
     """`alone` marks an image's only manifest, which a runtime pulls without looking at its variant."""
     if platform is None:
@@ -62,6 +61,7 @@ def _runs_on(platform: Platform | None, node: NodePlatform, emulated: tuple[str,
     return _ALSO_RUNS.get(node.architecture) == architecture
 
 
+@lru_cache(maxsize=1024)
 def builds_for(image: Image, node: NodePlatform, emulated: tuple[str, ...]) -> list[Build]:
     """The builds that the node might pull. A native one beats one that it can merely run."""
     runnable = [

@@ -1,15 +1,15 @@
 """What a Pod will request, once the API server has filled in what its template leaves out."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from webhook._model.objects import Json, dig, name_of
 from webhook._model.quantity import Amounts, parse_amounts
 from webhook._model.workload import Container, Workload
 
 
-@dataclass(frozen=True, slots=True)
-class PodResources:
+class PodResources(NamedTuple):
     containers: Sequence[Container]  # With defaults filled in.
     pod_requests: Amounts  # Pod-level, which replace the containers' totals.
     pod_limits: Amounts

@@ -26,7 +26,10 @@ class Toleration(NamedTuple):
 
 
 def read_tolerations(tolerations: Iterable[Json] | None) -> tuple[Toleration, ...]:
-    return tuple(Toleration(*(raw.get(field) or "" for field in Toleration._fields)) for raw in tolerations or ())
+    return tuple(
+        Toleration(raw.get("key") or "", raw.get("operator") or "", raw.get("value") or "", raw.get("effect") or "")
+        for raw in tolerations or ()
+    )
 
 
 def toleration_for(taint: Taint) -> Json:

@@ -2,7 +2,9 @@
 
 import base64
 import re
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import parse_qsl
 
 import orjson
 
@@ -24,8 +26,7 @@ class NotAReviewError(ValueError):
     pass
 
 
-@dataclass(frozen=True, slots=True)
-class Review:
+class Review(NamedTuple):
     uid: str
     request: Request | None  # None where there is nothing for willrun to judge, as on a DELETE.
 
@@ -33,7 +34,8 @@ class Review:
 def read_review(body: bytes) -> Review:
     try:
         review = orjson.loads(body)
-        orjson.dumps(review)  # The cheapest test of depth that there is.
+        if body.count(b"{") + body.count(b"[") > MAX_DEPTH:
+            orjson.dumps(review)  # The cheapest test of depth that there is.
     except orjson.JSONDecodeError as error:
         is_deep = "depth" in error.msg or "recursion" in error.msg
         raise NotAReviewError(_too_deep() if is_deep else f"the body is not JSON: {error.msg} at {error.pos}") from None
@@ -51,8 +53,10 @@ def read_review(body: bytes) -> Review:
     return Review(raw["uid"], _read_request(raw))
 
 
-def seconds_to_spend(timeout: str | None) -> float:
+@lru_cache(maxsize=64)
+def seconds_to_spend(query: str) -> float:
     """How long look-ups may take. The API server sends the time that is left, rounded up to a whole second."""
+    timeout = dict(parse_qsl(query)).get("timeout")
     match = _DURATION.fullmatch(timeout) if timeout else None
     left = _DEFAULT_TIMEOUT
     if match:

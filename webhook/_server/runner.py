@@ -28,6 +28,9 @@ class _JsonLogger(Logger):  # type: ignore[misc]
         self.error_log.setLevel(logging.INFO)
         self.error_log.propagate = True
 
+    def access(self, *_: Any) -> None:
+        """Decisions are logged instead."""
+
 
 def gunicorn_settings(host: str, port: int, workers: int) -> dict[str, Any]:
     return {
