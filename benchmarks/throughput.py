@@ -20,9 +20,9 @@ from testbed.willrun import Willrun
 from webhook._model.objects import Json
 
 SIZES = (20, 100, 1000, 5000)
-WILLRUN, OPA, EMPTY = "willrun", "OPA", "Empty route"
+WILLRUN, OPA, TUNED_OPA, EMPTY = "willrun", "OPA", "OPA, tuned", "Empty route"
 # The servers take turns, so that a slow minute of the machine falls on all of them.
-ROUNDS, SECONDS = 3, 6
+ROUNDS, SECONDS = 5, 4
 
 Results = dict[int, dict[str, Load]]
 
@@ -33,13 +33,12 @@ def measure(folder: Path, registry: Registry) -> Results:
 
 
 def report(results: Results) -> None:
-    print("| Nodes | willrun | OPA | Empty route | Over OPA | Of the empty route | p99: willrun, OPA, empty route |")
-    print("|--:|--:|--:|--:|--:|--:|--:|")
+    names = (WILLRUN, OPA, TUNED_OPA, EMPTY)
+    print(f"| Nodes | {' | '.join(names)} | Over OPA | Over OPA, tuned | Of the empty route |\n{'|--:' * 8}|")
     for size, loads in results.items():
-        ours, opa, empty = (loads[name].per_second for name in (WILLRUN, OPA, EMPTY))
-        latencies = ", ".join(f"{loads[name].p99_ms:.1f}" for name in (WILLRUN, OPA, EMPTY))
-        rates = f"{ours:,.0f} | {opa:,.0f} | {empty:,.0f}"
-        print(f"| {size:,} | {rates} | {ours / opa:.1f}x | {ours / empty:.0%} | {latencies} ms |")
+        ours, opa, tuned, empty = (loads[name].per_second for name in names)
+        cells = " | ".join(f"{loads[name].per_second:,.0f} ({loads[name].p99_ms:.0f})" for name in names)
+        print(f"| {size:,} | {cells} | {ours / opa:.1f}x | {ours / tuned:.1f}x | {ours / empty:.0%} |")
     scaling = results[SIZES[-1]][WILLRUN].per_second / results[SIZES[0]][WILLRUN].per_second
     print(f"\nAt {SIZES[-1]:,} nodes, willrun keeps {scaling:.0%} of its rate at {SIZES[0]}.\n", flush=True)
 
@@ -49,7 +48,7 @@ def plot(results: Results, path: Path) -> None:
 
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "willrun"})
     figure, axes = pyplot.subplots(figsize=(7, 3.6), layout="constrained")
-    for name, style in ((EMPTY, "k--"), (WILLRUN, "o-"), (OPA, "s-")):
+    for name, style in ((EMPTY, "k--"), (WILLRUN, "o-"), (OPA, "s-"), (TUNED_OPA, "^-")):
         axes.loglog(list(results), [loads[name].per_second for loads in results.values()], style, label=name)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
@@ -67,12 +66,13 @@ def _measure_size(folder: Path, registry: Registry, images: Sequence[str], size:
     with (
         Willrun(cluster_state=state, policy={"registries": [registry.policy_entry]}, workers=WORKERS) as willrun,
         _opa(folder, nodes, willrun.certs) as opa,
+        _opa(folder, nodes, willrun.certs, "--optimize-store-for-read-speed") as tuned,
         _empty_route(folder, willrun.certs) as empty,
     ):
-        urls = {WILLRUN: f"{willrun.url}/validate?timeout=5s", OPA: opa, EMPTY: empty}
-        for name in (WILLRUN, OPA):
+        urls = {WILLRUN: f"{willrun.url}/validate?timeout=5s", OPA: opa, TUNED_OPA: tuned, EMPTY: empty}
+        for name in (WILLRUN, OPA, TUNED_OPA):
             _check_verdicts(name, urls[name], reviews, willrun.ca)
-        rounds = [{name: run_load(url, reviews, SECONDS) for name, url in urls.items()} for _ in range(ROUNDS)]
+        rounds = [{name: _warm_load(url, reviews) for name, url in urls.items()} for _ in range(ROUNDS)]
         if unknowns := willrun.metric("willrun_unknowns_total"):
             raise SetupError(f"willrun left {unknowns:g} things unchecked, so its figure does not count")
     return {
@@ -82,6 +82,11 @@ def _measure_size(folder: Path, registry: Registry, images: Sequence[str], size:
         )
         for name in urls
     }
+
+
+def _warm_load(url: str, reviews: Path) -> Load:
+    run_load(url, reviews, 1)  # willrun's image cache has expired while the others had their turn.
+    return run_load(url, reviews, SECONDS)
 
 
 def _check_verdicts(name: str, url: str, reviews: Path, ca: Path) -> None:
@@ -96,7 +101,7 @@ def _check_verdicts(name: str, url: str, reviews: Path, ca: Path) -> None:
 
 
 @contextmanager
-def _opa(folder: Path, nodes: list[Json], certs: Path) -> Iterator[str]:
+def _opa(folder: Path, nodes: list[Json], certs: Path, *flags: str) -> Iterator[str]:
     """It is given only the two fields that its policy reads."""
     facts, port = folder / "opa.json", free_port()
     slim = [{"labels": node["metadata"]["labels"], "taints": node["spec"]["taints"]} for node in nodes]
@@ -104,7 +109,7 @@ def _opa(folder: Path, nodes: list[Json], certs: Path) -> Iterator[str]:
     command: list[str | Path] = [
         *(program("opa"), "run", "--server", f"--addr=https://{LOOPBACK}:{port}", "--log-level=error"),
         *(f"--tls-cert-file={certs / 'tls.crt'}", f"--tls-private-key-file={certs / 'tls.key'}"),
-        *("--skip-version-check", "--optimize-store-for-read-speed", Path(__file__).with_name("placement.rego"), facts),
+        *("--skip-version-check", *flags, Path(__file__).with_name("placement.rego"), facts),
     ]
     with _serving(command, folder / "opa.log", port):
         yield f"https://{LOOPBACK}:{port}/"
