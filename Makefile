@@ -24,7 +24,7 @@ test-kind: $(INSTALLED) ## Build the image and run tests/e2e on kind; needs a Do
 differential: $(INSTALLED) ## Compare 10,000 verdicts with the real scheduler; ARGS='--cases 1000 --seed 7'
 	GOGC=400 $(BIN)/python -m testbed.differential $(ARGS)
 
-bench: $(INSTALLED) ## Measure what docs/benchmarks.md reports, in 20 minutes; needs wrk; ARGS='throughput' picks a part
+bench: $(INSTALLED) ## Measure what docs/benchmarks.md reports, in 25 minutes; needs wrk; ARGS='throughput' picks a part
 	$(BIN)/pip install --quiet --disable-pip-version-check matplotlib
 	$(BIN)/python -m benchmarks $(ARGS)
 

@@ -4,6 +4,7 @@ import re
 import statistics
 import threading
 import time
+import timeit
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -15,6 +16,10 @@ from testbed.cluster import Cluster
 from testbed.control_plane import ControlPlane
 from testbed.registry import Registry
 from testbed.willrun import Willrun
+from webhook._model.image_names import parse_image_name
+from webhook._model.images import ImageQuery
+from webhook._policy.schema import Policy
+from webhook._registry.source import Registries
 
 NODES = 5000
 CREATES = 400
@@ -41,6 +46,8 @@ def measure(folder: Path, registry: Registry) -> None:
             print("| Figure | Result |\n|---|--:|")
             _row(f"Start to both workers ready, {NODES:,} nodes", f"{time.perf_counter() - started:.1f} s")
             _latency(cluster, willrun, images)
+            _row("One such round trip, through willrun's own client", f"{_round_trip_ms(registry, images[0]):.1f} ms")
+            run_load(f"{willrun.url}/validate?timeout=5s", reviews, 3)
             load = run_load(f"{willrun.url}/validate?timeout=5s", reviews, 15)
             _row(
                 "Reviews a second, with facts from the API server", f"{load.per_second:,.0f}, p99 {load.p99_ms:.1f} ms"
@@ -68,8 +75,15 @@ def _latency(cluster: Cluster, willrun: Willrun, pinned: Sequence[str]) -> None:
     median_ms(tagged)
     _row("A create with no webhook, median", f"{alone:.1f} ms")
     _row("Added by both hooks, image given by digest", f"{median_ms(pinned) - alone:.1f} ms")
-    _row("Added by both hooks, tag pinned (one registry round trip included)", f"{median_ms(tagged) - alone:.1f} ms")
+    _row("Added by both hooks, tag resolved at the registry and pinned", f"{median_ms(tagged) - alone:.1f} ms")
     willrun.unregister()
+
+
+def _round_trip_ms(registry: Registry, image: str) -> float:
+    settings = Policy.model_validate({"registries": [registry.policy_entry]}).registries
+    source, query = Registries(lambda: settings), ImageQuery(parse_image_name(image).at(None), "default")
+    times = timeit.repeat(lambda: source.ask(query, time.monotonic() + 10).result(), number=1, repeat=CREATES)
+    return statistics.median(times) * 1000
 
 
 def _soak(cluster: Cluster, willrun: Willrun, reviews: Path) -> None:
