@@ -109,7 +109,7 @@ def _opa(folder: Path, nodes: list[Json], certs: Path, *flags: str) -> Iterator[
     command: list[str | Path] = [
         *(program("opa"), "run", "--server", f"--addr=https://{LOOPBACK}:{port}", "--log-level=error"),
         *(f"--tls-cert-file={certs / 'tls.crt'}", f"--tls-private-key-file={certs / 'tls.key'}"),
-        *("--skip-version-check", *flags, Path(__file__).with_name("placement.rego"), facts),
+        *("--skip-version-check", *flags, str(Path(__file__).with_name("placement.rego")), str(facts)),
     ]
     with _serving(command, folder / "opa.log", port):
         yield f"https://{LOOPBACK}:{port}/"
