@@ -15,6 +15,8 @@ from testbed import ROOT, SetupError
 
 DIRECTORY = ROOT / ".tools"
 KUBERNETES_VERSION = os.environ.get("KUBERNETES_VERSION") or "1.34.3"
+KUBERNETES_MINOR = int(KUBERNETES_VERSION.split(".")[1])
+HAS_POD_RESOURCES = KUBERNETES_MINOR >= 34
 
 _SERVER = ("kubernetes-server", KUBERNETES_VERSION)
 _CONDA_FORGE = {

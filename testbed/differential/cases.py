@@ -10,6 +10,7 @@ from kubernetes.utils import parse_quantity
 
 from testbed import objects
 from testbed.differential.worlds import FPGA, GPU, HOSTNAME, HUGE_PAGES, LABELS, World, some_labels
+from testbed.tools import HAS_POD_RESOURCES
 from webhook._model.objects import Json, labels_of, name_of
 
 OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
@@ -24,7 +25,7 @@ RULES = (
     "limits only",
     "init container",
     "sidecar",
-    "pod-level resources",
+    *(["pod-level resources"] if HAS_POD_RESOURCES else []),
     "extended resource",
     "huge pages",
     "LimitRange",
@@ -163,7 +164,7 @@ class _Draw:
             container = {"name": f"init-{number}", **_IMAGE} | ({"restartPolicy": "Always"} if is_sidecar else {})
             self.spec.setdefault("initContainers", []).append(container)
         summed = dict.fromkeys(("cpu", "memory", "ephemeral-storage"), 0)
-        has_pod_level = self.chance(0.2)
+        has_pod_level = self.chance(0.2) and HAS_POD_RESOURCES
         for container in (*self.spec["containers"], *self.spec.get("initContainers", ())):
             if self.chance(0.4 if has_pod_level else 0.85):
                 amounts = {name: self.amount(name) for name in names}

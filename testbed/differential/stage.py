@@ -65,9 +65,10 @@ def fates(cluster: Cluster, workloads: Sequence[Json]) -> dict[str, Outcome]:
     """By name: what becomes of each workload's Pod on empty nodes. One that others crowded out goes again."""
     outcomes: dict[str, Outcome] = {}
     for _ in range(_MOST_ROUNDS):
-        if not workloads:
-            return outcomes
         outcomes |= _round(cluster, workloads)
+        # Older schedulers say the same of a node that is too small, but with nothing bound, none was full.
+        if all(outcomes[name_of(workload)].fate is not Fate.BOUND for workload in workloads):
+            return outcomes
         workloads = [workload for workload in workloads if _CROWDED in outcomes[name_of(workload)].detail]
     raise AssertionError(f"never had the nodes to itself: {workloads[0]}")
 

@@ -5,6 +5,7 @@ from random import Random
 
 from testbed import objects
 from testbed.objects import ARCH, ZONE
+from testbed.tools import KUBERNETES_MINOR
 from webhook._model.objects import Json, labels_of, name_of
 
 GPU, FPGA, HUGE_PAGES = "nvidia.com/gpu", "example.com/fpga", "hugepages-2Mi"
@@ -103,7 +104,9 @@ def _volume(random: Random, nodes: list[Json]) -> list[Json]:
         ]
         return random.choices(choices, (6, 3, 1, 1))[0]
 
-    return [term() for _ in range(random.choice((1, 1, 1, 2)))]
+    terms = [term() for _ in range(random.choice((1, 1, 1, 2)))]
+    # The 1.30 scheduler tries only the hosts that a volume names, whatever its other terms allow.
+    return terms[:1] if KUBERNETES_MINOR < 32 else terms
 
 
 def _runtime_class(random: Random, name: str, nodes: list[Json]) -> Json:

@@ -7,6 +7,7 @@ import pytest
 from testbed.differential.stage import Fate, fates
 from testbed.objects import ARCH, ZONE, node, pod_spec, taint
 from testbed.pod_status import finish_terminating, mark_ready
+from testbed.tools import HAS_POD_RESOURCES, KUBERNETES_MINOR
 from testbed.willrun import Willrun
 from tests.unit.placement.building import GPU, apart, app, container, karpenter, limit_range, machines, quota, spread
 from webhook._cluster.api import ApiError
@@ -208,7 +209,8 @@ def test_impossible_spread_names_as_many_replicas_as_the_scheduler_binds(cluster
         ({"replicas": 3, "requests": {"cpu": "3"}}, True),
         ({"replicas": 2, "topologySpreadConstraints": spread()}, True),
         ({"replicas": 2, "affinity": apart(HOSTNAME)}, False),
-        ({"replicas": 3, "affinity": apart(HOSTNAME, matchLabelKeys=["pod-template-hash"])}, False),
+        # Before 1.31 the API server drops that field.
+        ({"replicas": 3, "affinity": apart(HOSTNAME, matchLabelKeys=["pod-template-hash"])}, KUBERNETES_MINOR < 31),
         ({"replicas": 4, "topologySpreadConstraints": spread(maxSkew=2)}, False),  # 25% of four is one.
     ],
 )
@@ -256,12 +258,13 @@ POD_SHAPES = {
     "bare init container": app("Pod", limits=cpu("1"), initContainers=[container("init", None)]),
     "init container": app("Pod", limits=cpu("1"), initContainers=[container("init", "1")]),
     "sidecar": app("Pod", limits=cpu("400m"), initContainers=[SIDECAR]),
-    "pod-level request": app("Pod", resources={"requests": cpu("600m")}),
-    "pod-level limit": app("Pod", resources={"limits": cpu("900m")}),
     "device": app("Pod", limits={GPU: "2"}),
     "deadline": app("Pod", activeDeadlineSeconds=60),
     "priority": app("Pod", priorityClassName="system-cluster-critical"),
 }
+if HAS_POD_RESOURCES:
+    POD_SHAPES["pod-level request"] = app("Pod", resources={"requests": cpu("600m")})
+    POD_SHAPES["pod-level limit"] = app("Pod", resources={"limits": cpu("900m")})
 RULES = {
     "default": [limit_range(default=cpu("1"))],
     "default request": [limit_range(default=cpu("1"), defaultRequest=cpu("100m"))],
