@@ -36,7 +36,7 @@ def blocking_disruption_budget(case: Case) -> Results:
     if isinstance(budgets, Unknown):
         yield Unchecked(_ID, "disruption budgets", budgets)
         return
-    matching = budgets_over(workload.raw, budgets) if budgets else []
+    matching = budgets_over(workload.raw, budgets)
     if len(matching) > 1:
         yield _overlap(matching, workload.raw, (*workload.template_path, "metadata", "labels"))
     for budget in matching:

@@ -19,8 +19,8 @@ from webhook._model.workload import ImageUse, Workload
 from webhook._mutations.record import in_effect, unpinned
 from webhook._mutations.target import targets_pods
 from webhook._mutations.tolerations import needed_tolerations
-from webhook._placement.capacity import CAPACITY_KINDS
-from webhook._placement.fit import eligible_nodes
+from webhook._placement.capacity import CAPACITY_KINDS, Capacity, read_capacity
+from webhook._placement.fit import eligible_nodes, eligible_pools
 from webhook._placement.place import Placement, place
 from webhook._placement.platforms import NodePlatform, builds_for, platforms_of
 from webhook._policy.schema import Policy
@@ -73,6 +73,13 @@ class Case:
         return list(
             {b.digest: b for platform in self.platforms for b in builds_for(image, platform, emulated)}.values()
         )
+
+    def capacity_with_no_pool(self) -> Capacity | None:
+        """The cluster's capacity, where it is known that no pool could add a node for this Pod."""
+        if not isinstance(self.placement, Placement):
+            return None
+        capacity = read_capacity(self.placement.index, self.facts, self.policy)
+        return None if isinstance(capacity, Unknown) or eligible_pools(self.placement.demand, capacity) else capacity
 
     def if_nodes_are_current(self, finding: Finding) -> Finding | Unchecked:
         """A finding that rests on a node being absent is only as good as the watch that says so."""

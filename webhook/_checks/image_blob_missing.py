@@ -5,9 +5,6 @@ from webhook._model.image_names import parse_image_name
 from webhook._model.images import Build, Content, Image
 from webhook._model.knowledge import Unknown
 from webhook._model.wording import listing
-from webhook._placement.capacity import read_capacity
-from webhook._placement.fit import eligible_pools
-from webhook._placement.place import Placement
 
 
 @check(
@@ -32,11 +29,7 @@ def image_blob_missing(case: Case) -> Results:
 
 def _only_nodes_can_take_it(case: Case) -> bool:
     """Otherwise any platform may be the one that is pulled."""
-    placement = case.placement
-    if not isinstance(placement, Placement) or not placement.nodes:
-        return False
-    capacity = read_capacity(placement.index, case.facts, case.policy)
-    return not isinstance(capacity, Unknown) and not eligible_pools(placement.demand, capacity)
+    return bool(case.platforms and case.capacity_with_no_pool())
 
 
 def _report(case: Case, pull: Pull, builds: list[Build]) -> Results:

@@ -3,10 +3,8 @@ from webhook._checks.case import Case
 from webhook._checks.check import Results, check
 from webhook._facts.node_index import NodeIndex
 from webhook._model.findings import CheckId, Finding
-from webhook._model.knowledge import Unknown
 from webhook._model.objects import Path
-from webhook._placement.capacity import read_capacity
-from webhook._placement.fit import Misfit, eligible_pools
+from webhook._placement.fit import Misfit
 from webhook._placement.place import Placement
 from webhook._placement.spread import ceilings
 
@@ -29,16 +27,15 @@ def impossible_spread(case: Case) -> Results:
     if replicas < 2 or not placement.nodes:
         return
     found = ceilings(placement.demand, placement.nodes, placement.index, replicas)
-    if ceiling := min(found, key=lambda ceiling: ceiling.pods, default=None):
-        capacity = read_capacity(placement.index, case.facts, case.policy)
-        if not isinstance(capacity, Unknown) and not eligible_pools(placement.demand, capacity):
-            unless = f", unless {capacity.unseen} adds nodes" if capacity.unseen else ""
-            yield Finding(
-                CheckId.IMPOSSIBLE_SPREAD,
-                ceiling.path,
-                f"Only {ceiling.pods} of {replicas} replicas can run{unless}, since {ceiling.reason}.",
-                f"Set spec.replicas to {ceiling.pods}, add nodes, or {ceiling.remedy}.",
-            )
+    ceiling = min(found, key=lambda ceiling: ceiling.pods, default=None)
+    if ceiling and (capacity := case.capacity_with_no_pool()):
+        unless = f", unless {capacity.unseen} adds nodes" if capacity.unseen else ""
+        yield Finding(
+            CheckId.IMPOSSIBLE_SPREAD,
+            ceiling.path,
+            f"Only {ceiling.pods} of {replicas} replicas can run{unless}, since {ceiling.reason}.",
+            f"Set spec.replicas to {ceiling.pods}, add nodes, or {ceiling.remedy}.",
+        )
 
 
 def _describe(misfit: Misfit, index: NodeIndex) -> tuple[Path, str]:

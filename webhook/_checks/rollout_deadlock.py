@@ -5,12 +5,9 @@ from webhook._checks.check import Results, check
 from webhook._facts.nodes import Trait
 from webhook._model.findings import CheckId, Finding
 from webhook._model.kinds import CLAIM, DAEMON_SET, DEPLOYMENT
-from webhook._model.knowledge import Unknown
 from webhook._model.objects import dig
 from webhook._model.quantity import share_of
 from webhook._model.wording import count
-from webhook._placement.capacity import read_capacity
-from webhook._placement.fit import eligible_pools
 from webhook._placement.place import Placement
 from webhook._placement.spread import ceilings, host_port
 
@@ -64,10 +61,9 @@ def _reasons(case: Case, placement: Placement) -> Iterator[str]:
     replicas = case.workload.replicas
     found = ceilings(placement.demand, placement.nodes, placement.index, replicas + 1)
     reason = next((ceiling.reason for ceiling in found if ceiling.pods == replicas and not ceiling.per_revision), None)
-    if reason := reason or _fills_the_nodes(placement, replicas):
-        capacity = read_capacity(placement.index, case.facts, case.policy)
-        if not isinstance(capacity, Unknown) and not eligible_pools(placement.demand, capacity):
-            yield f"{reason} (unless {capacity.unseen} adds a node)" if capacity.unseen else reason
+    reason = reason or _fills_the_nodes(placement, replicas)
+    if reason and (capacity := case.capacity_with_no_pool()):
+        yield f"{reason} (unless {capacity.unseen} adds a node)" if capacity.unseen else reason
 
 
 def _fills_the_nodes(placement: Placement, replicas: int) -> str | None:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from webhook._cli.options import OWN_NAMESPACE
+
 
 @click.group()
 def certs() -> None:
@@ -32,7 +34,7 @@ def generate(folder: Path, hosts: tuple[str, ...]) -> None:
     from webhook._certs.files import write_files
     from webhook._certs.issuing import CertificateError, issue, service_names
 
-    names = hosts or ("localhost", "127.0.0.1", *service_names("willrun-system"))
+    names = hosts or ("localhost", "127.0.0.1", *service_names(OWN_NAMESPACE))
     try:
         write_files(issue(names, datetime.now(UTC)), folder)
     except CertificateError as error:

@@ -13,7 +13,7 @@ from cachetools import TTLCache
 
 from webhook._cluster.api import METADATA_ONLY, Api, ApiError
 from webhook._cluster.trim import trim
-from webhook._facts.queries import Get, List, MayRead, Query
+from webhook._facts.queries import SAMPLE_SIZE, Get, List, MayRead, Query
 from webhook._model.kinds import ACCESS_REVIEW, CONFIG_MAP, SECRET
 from webhook._model.knowledge import Cause, Unknown
 from webhook._model.objects import Json, dig
@@ -22,7 +22,6 @@ from webhook._model.objects import Json, dig
 _REMEMBER_SECONDS = 2
 _REMEMBER_OBJECTS = 4096
 _THREADS = 16
-_SAMPLE = 20
 _MOST_PAGES = 25
 _NEVER_LISTED = Unknown(Cause.SKIPPED, "Secrets are read only by name")
 
@@ -83,7 +82,7 @@ class Lookups:
         parameters = {
             "labelSelector": query.labels,
             "fieldSelector": query.name and f"metadata.name={_escaped(query.name)}",
-            "limit": str(_SAMPLE) if query.sample else "",
+            "limit": str(SAMPLE_SIZE) if query.sample else "",
         }
         pages = self._api.pages(
             kind,

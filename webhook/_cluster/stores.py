@@ -10,12 +10,10 @@ from typing import Protocol
 from webhook._cluster.trim import trim
 from webhook._facts.node_index import NodeIndex
 from webhook._facts.nodes import Node, Trait, read_node
-from webhook._facts.queries import List, Listing
+from webhook._facts.queries import SAMPLE_SIZE, List, Listing
 from webhook._model.image_names import ImageName, InvalidImageNameError, parse_image_name
 from webhook._model.kinds import Kind
 from webhook._model.objects import Json, dig, labels_of, name_of, namespace_of
-
-_SAMPLE = 20
 
 
 class Store(Protocol):
@@ -67,7 +65,7 @@ class ObjectStore:
         if query.labels:
             wanted = {tuple(pair.split("=", 1)) for pair in query.labels.split(",")}
             found = tuple(obj for obj in found if wanted <= labels_of(obj).items())
-        return found[:_SAMPLE] if query.sample else found
+        return found[:SAMPLE_SIZE] if query.sample else found
 
     def _all_in(self, namespace: str) -> tuple[Json, ...]:
         lists = self._lists  # Read first: a list made of objects that change meanwhile goes into the dropped dict.

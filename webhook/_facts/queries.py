@@ -10,6 +10,7 @@ from webhook._model.kinds import Kind
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json
 
+SAMPLE_SIZE = 20
 AUTOSCALER_STATUS = "cluster-autoscaler-status"
 # Objects come trimmed to the fields in use, and two kinds gain a field.
 NODE_GROUPS_ANNOTATION = "willrun.dev/node-groups"  # On the autoscaler's ConfigMap: its groups, comma-separated.

@@ -12,7 +12,9 @@ _Index = Mapping[_Label | None, list[Json]]
 
 
 def budgets_over(workload: Json, budgets: _Objects) -> list[Json]:
-    index = _remembered(budgets, _by_rarest_label) if budgets else {}
+    if not budgets:
+        return []
+    index = _remembered(budgets, _by_rarest_label)
     candidates = (budget for label in (None, *_pod_labels(workload).items()) for budget in index.get(label, ()))
     return [budget for budget in candidates if _covers(budget, workload)]
 

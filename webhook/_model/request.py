@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from webhook._model.objects import Json
 
+PROBE_ANNOTATION = "willrun.dev/probe"  # On a dry run, it makes each hook say that it answered.
+
 
 class Operation(StrEnum):
     CREATE = "CREATE"

@@ -12,7 +12,7 @@ from webhook._engine.outcomes import Judgement, Mutation
 from webhook._model.findings import Finding
 from webhook._model.knowledge import Cause, Unknown
 from webhook._model.objects import annotations_of
-from webhook._model.request import Request
+from webhook._model.request import PROBE_ANNOTATION, Request
 from webhook._model.shape import MalformedError
 from webhook._model.wording import one_line
 from webhook._server.logs import log_decision
@@ -21,8 +21,6 @@ from webhook._server.reviews import Review, write_review
 
 Hook = Literal["mutate", "validate"]
 Answer = tuple[str, bytes]  # The outcome, for the metrics, and the body.
-
-PROBE_ANNOTATION = "willrun.dev/probe"
 
 _LONGEST_AUDIT_VALUE = 4096
 _MOST_LOGGED = 20

@@ -15,6 +15,7 @@ from webhook._certs.rotation import State
 from webhook._cluster.api import DEFAULT_TIMEOUT, Api, ApiError
 from webhook._model import kinds
 from webhook._model.objects import Json, condition, dig, labels_of, selects
+from webhook._model.request import PROBE_ANNOTATION
 from webhook._scan.doctor.diagnosis import Diagnosis
 
 _ROUTES = {"/mutate": kinds.MUTATING_WEBHOOKS, "/validate": kinds.VALIDATING_WEBHOOKS}
@@ -23,7 +24,7 @@ _EXPIRES_SOON = timedelta(days=14)
 _PROBE = {
     "apiVersion": "v1",
     "kind": "Pod",
-    "metadata": {"generateName": "willrun-probe-", "annotations": {"willrun.dev/probe": "true"}},
+    "metadata": {"generateName": "willrun-probe-", "annotations": {PROBE_ANNOTATION: "true"}},
     "spec": {
         "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [
