@@ -127,7 +127,9 @@ class YamlReader:
                     lines[id(parent)][len(parent)] = line + self._first_line
                 parent.append(value)
             elif top.key is _NO_KEY:
-                is_usual = type(value) is str and value not in parent and _NO_BREAK_SPACE not in value
+                if kind is ScalarEvent and _NO_BREAK_SPACE in event.value and event.implicit[0]:
+                    raise self._error(line, _PASTED)  # In quotes, it is meant.
+                is_usual = type(value) is str and value not in parent
                 top.key = value if is_usual else self._key(top, value, line)
                 if lines is not None:
                     lines[id(parent)][top.key] = line + self._first_line
@@ -144,8 +146,6 @@ class YamlReader:
         if value is None or isinstance(value, dict | list):
             raise self._error(line, UNRENDERED if self._is_template(line) else "a key must be text")
         key = as_key(value)
-        if _NO_BREAK_SPACE in key:
-            raise self._error(line, _PASTED)
         if key in mapping.merged:
             mapping.merged -= {key}
         elif key in mapping.value:

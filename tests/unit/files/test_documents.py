@@ -3,7 +3,7 @@ import json
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from webhook._files.documents import parse_documents
@@ -163,6 +163,7 @@ def test_whatever_json_holds_is_read_back(value, escaped):
 
 @settings(deadline=None)
 @given(json_values)
+@example({"\u00a0": None})
 def test_whatever_quoted_yaml_holds_is_read_back(value):
     assert values(yaml.safe_dump({"a": value}, default_style='"')) == [{"a": value}]
 
