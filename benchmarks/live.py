@@ -16,8 +16,8 @@ from testbed.cluster import Cluster
 from testbed.control_plane import ControlPlane
 from testbed.registry import Registry
 from testbed.willrun import Willrun
+from webhook._model.image_facts import ImageQuery
 from webhook._model.image_names import parse_image_name
-from webhook._model.images import ImageQuery
 from webhook._policy.schema import Policy
 from webhook._registry.source import Registries
 

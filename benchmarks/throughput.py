@@ -24,15 +24,15 @@ WILLRUN, OPA, TUNED_OPA, EMPTY = "willrun", "OPA", "OPA, tuned", "Empty route"
 # The servers take turns, so that a slow minute of the machine falls on all of them.
 ROUNDS, SECONDS = 5, 4
 
-Results = dict[int, dict[str, Load]]
+Report = dict[int, dict[str, Load]]
 
 
-def measure(folder: Path, registry: Registry) -> Results:
+def measure(folder: Path, registry: Registry) -> Report:
     images = push_images(registry)
     return {size: _measure_size(folder, registry, images, size) for size in SIZES}
 
 
-def report(results: Results) -> None:
+def report(results: Report) -> None:
     names = (WILLRUN, OPA, TUNED_OPA, EMPTY)
     print(f"| Nodes | {' | '.join(names)} | Over OPA | Over OPA, tuned | Of the empty route |\n{'|--:' * 8}|")
     for size, loads in results.items():
@@ -43,7 +43,7 @@ def report(results: Results) -> None:
     print(f"\nAt {SIZES[-1]:,} nodes, willrun keeps {scaling:.0%} of its rate at {SIZES[0]}.\n", flush=True)
 
 
-def plot(results: Results, path: Path) -> None:
+def plot(results: Report, path: Path) -> None:
     from matplotlib import pyplot, ticker
 
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "willrun"})

@@ -17,8 +17,8 @@ from testbed.differential.stage import Outcome
 from testbed.differential.worlds import ALLOWED_TAINTS, draw_world
 from webhook._cluster.live import LiveCluster
 from webhook._engine import messages
+from webhook._engine.decisions import Judgement
 from webhook._engine.engine import Engine
-from webhook._engine.outcomes import Judgement
 from webhook._model.objects import Json, name_of
 from webhook._model.request import Operation, Request
 from webhook._policy.schema import Policy

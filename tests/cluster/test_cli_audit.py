@@ -9,8 +9,8 @@ from testbed.pod_status import finish_terminating, mark_crash_looping, mark_read
 from testbed.processes import wait_for
 from tests.unit.cli.invoke import findings, run
 from webhook._cluster.api import PAGE_SIZE, ApiError
+from webhook._commands.audit.publish import MOST_PER_NAMESPACE, REPORT
 from webhook._model.objects import condition, dig, name_of
-from webhook._scan.publish import MOST_PER_NAMESPACE, REPORT
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,8 @@ from testbed.node import PLATFORM, push_sleeper
 from testbed.node_traffic import answering_hooks, failing_closed, steady_applies
 from testbed.objects import image_of, workload
 from webhook._cli.main import main
+from webhook._commands.audit.publish import REPORT
 from webhook._model.objects import dig, is_ready, name_of
-from webhook._scan.publish import REPORT
 
 SKIP = {"willrun.dev/skip": "true"}
 

@@ -5,7 +5,7 @@ import jsonpatch
 import pytest
 
 from testbed.objects import standard_nodes
-from webhook._cluster.snapshot import HEADER, Snapshot
+from webhook._cluster.snapshot_source import HEADER, Snapshot
 from webhook._engine import messages
 from webhook._engine.engine import Engine
 from webhook._facts.queries import answered

@@ -10,8 +10,8 @@ from typing import Protocol
 
 from cryptography import x509
 
+from webhook._certs.controller import CertificateController
 from webhook._certs.issuing import CertificateError
-from webhook._certs.keeper import Keeper
 from webhook._cluster.api import Api
 
 __all__ = ["CertificateError", "FileCertificate", "ManagedCertificate", "ServingCertificate"]
@@ -77,11 +77,11 @@ class ManagedCertificate:
     """Serves what the Secret willrun-tls holds, and takes its part in keeping that Secret and the caBundle right."""
 
     def __init__(self, api: Api, namespace: str) -> None:
-        self._keeper = Keeper(api, namespace, self._serve)
+        self._controller = CertificateController(api, namespace, self._serve)
         self._loaded: _Loaded | None = None
 
     def start(self) -> None:
-        self._keeper.start()
+        self._controller.start()
 
     def context(self) -> ssl.SSLContext | None:
         return self._loaded.context if self._loaded else None

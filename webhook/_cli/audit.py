@@ -70,14 +70,14 @@ def audit(
     options.refuse_together("--report", report, offline=offline)
 
     from webhook._cli.output import ProgressLine, finish
+    from webhook._commands.audit.drain import judge_drain
+    from webhook._commands.audit.publish import publish
+    from webhook._commands.audit.stored_workloads import audit_workloads
+    from webhook._commands.audit.unstick import unstick_all
+    from webhook._commands.image_sources import OFFLINE_NOTE, open_images
+    from webhook._commands.live_sources import from_cluster
+    from webhook._commands.sources import PolicyChoice
     from webhook._engine.engine import Engine
-    from webhook._scan import audit as scan
-    from webhook._scan.drain import judge_drain
-    from webhook._scan.images import OFFLINE_NOTE, open_images
-    from webhook._scan.live import from_cluster
-    from webhook._scan.publish import publish
-    from webhook._scan.sources import PolicyChoice
-    from webhook._scan.unstick import unstick_all
 
     api = options.connect(kubeconfig, context)
     sources = from_cluster(api, PolicyChoice(policy, policy_namespace))
@@ -87,7 +87,7 @@ def audit(
             results = judge_drain(api, sources, images, drain, namespace, progress)
         else:
             engine = Engine(sources.cluster, images, lambda: sources.policy, policy_namespace)
-            results = scan.audit(api, engine, namespace, progress)
+            results = audit_workloads(api, engine, namespace, progress)
             if report and dry_run:
                 results.notes.append("No Event or report was written (--dry-run).")
             elif report:

@@ -31,8 +31,8 @@ def certs() -> None:
 )
 def generate(folder: Path, hosts: tuple[str, ...]) -> None:
     """Write ca.crt, tls.crt and tls.key, valid for a year."""
-    from webhook._certs.files import write_files
     from webhook._certs.issuing import CertificateError, issue, service_names
+    from webhook._certs.pem_files import write_files
 
     names = hosts or ("localhost", "127.0.0.1", *service_names(OWN_NAMESPACE))
     try:

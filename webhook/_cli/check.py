@@ -11,7 +11,7 @@ from webhook._cli import options
 from webhook._cli.failures import Failure
 
 if TYPE_CHECKING:
-    from webhook._scan.sources import PolicyChoice, Sources
+    from webhook._commands.sources import PolicyChoice, Sources
 
 
 @click.command()
@@ -66,9 +66,9 @@ def check(
     gc.set_threshold(1_000_000)
 
     from webhook._cli.output import finish
-    from webhook._scan import check as scan
-    from webhook._scan.manifests import read_manifests
-    from webhook._scan.sources import PolicyChoice, from_nothing, from_snapshot
+    from webhook._commands.check.as_applied import check_manifests
+    from webhook._commands.check.manifest_files import read_manifests
+    from webhook._commands.sources import PolicyChoice, from_nothing, from_snapshot
 
     manifests, choice = read_manifests(paths), PolicyChoice(policy, policy_namespace)
     if cluster_state:
@@ -78,14 +78,14 @@ def check(
     else:
         sources = _from_any_cluster(kubeconfig, context, choice)
     namespace = namespace or (sources.api.namespace if sources.api else "default")
-    finish(scan.check(manifests, sources, namespace, offline=offline, diff=diff), output, fail_on)
+    finish(check_manifests(manifests, sources, namespace, offline=offline, diff=diff), output, fail_on)
 
 
 def _from_any_cluster(kubeconfig: Path | None, context: str | None, choice: "PolicyChoice") -> "Sources":
     """Having no cluster is fine. One that is set up and does not answer must not pass for a clean result."""
     from webhook._cluster.api import ApiError, NoClusterError
-    from webhook._scan.live import from_cluster
-    from webhook._scan.sources import from_nothing
+    from webhook._commands.live_sources import from_cluster
+    from webhook._commands.sources import from_nothing
 
     try:
         return from_cluster(options.connect(kubeconfig, context), choice)

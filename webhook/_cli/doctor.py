@@ -30,9 +30,9 @@ def doctor(
     It stores nothing. Exits with 0 when willrun works, 1 when it does not, and 2 when it could not tell.
     """
     from webhook._cli.output import show
-    from webhook._scan.doctor.access import examine_permissions, examine_policy, examine_registries
-    from webhook._scan.doctor.hooks import examine_hooks
-    from webhook._scan.formats.text import printable
+    from webhook._commands.doctor.access import examine_permissions, examine_policy, examine_registries
+    from webhook._commands.doctor.registration import examine_hooks
+    from webhook._report.as_text import printable
 
     api = options.connect(kubeconfig, context)
     on_policy, policy = examine_policy(api, policy_namespace)

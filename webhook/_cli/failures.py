@@ -28,15 +28,15 @@ class Commands(click.Group):
 def _describe(error: Exception) -> str:
     from webhook._certs.issuing import CertificateError
     from webhook._cluster.api import ApiError, NoClusterError
-    from webhook._cluster.snapshot import SnapshotError
-    from webhook._files.errors import FileError
+    from webhook._cluster.snapshot_source import SnapshotError
+    from webhook._files.file_error import FileError
     from webhook._policy.parse import PolicyError
-    from webhook._scan.results import ScanError
+    from webhook._report.report import CommandError
 
     if isinstance(error, PolicyError):
         return f"the policy is not valid:\n{error}"
     if isinstance(
-        error, ApiError | CertificateError | FileError | NoClusterError | OSError | ScanError | SnapshotError
+        error, ApiError | CertificateError | FileError | NoClusterError | OSError | CommandError | SnapshotError
     ):
         return str(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]

@@ -8,8 +8,8 @@ from typing import NoReturn
 import click
 
 from webhook._model.findings import Action
-from webhook._scan.formats import junit, plain_json, sarif, text
-from webhook._scan.results import Results
+from webhook._report import as_json, as_junit, as_sarif, as_text
+from webhook._report.report import Report
 
 _FAILING: dict[str, frozenset[Action]] = {
     "deny": frozenset({"deny"}),
@@ -19,14 +19,14 @@ _FAILING: dict[str, frozenset[Action]] = {
 _TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 5.0
 
 
-def finish(results: Results, output: str, fail_on: str) -> NoReturn:
-    for error in (*results.errors, *results.failures):
-        click.echo(f"Error: {text.printable(str(error))}", err=True)
+def finish(report: Report, output: str, fail_on: str) -> NoReturn:
+    for error in (*report.errors, *report.failures):
+        click.echo(f"Error: {as_text.printable(str(error))}", err=True)
     if output == "junit":
-        show(junit.render(results, _FAILING[fail_on]))
+        show(as_junit.render(report, _FAILING[fail_on]))
     else:
-        show({"text": text, "json": plain_json, "sarif": sarif}[output].render(results))
-    sys.exit(results.exit_status(_FAILING[fail_on]))
+        show({"text": as_text, "json": as_json, "sarif": as_sarif}[output].render(report))
+    sys.exit(report.exit_status(_FAILING[fail_on]))
 
 
 def show(styled: str) -> None:

@@ -48,7 +48,7 @@ def serve(
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics_dir  # Read when the client library is imported.
     try:
         from webhook._server import runner
-        from webhook._server.sources import read_sources
+        from webhook._server.settings import read_sources
 
         tls = (tls_cert, tls_key) if tls_cert and tls_key else None
         runner.serve(read_sources(kubeconfig, context, cluster_state, policy, namespace, tls), host, port, workers)

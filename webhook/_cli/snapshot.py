@@ -21,7 +21,7 @@ def snapshot(kubeconfig: Path | None, context: str | None, policy_namespace: str
     willrun check deploy/ --cluster-state cluster.json
     """
     from webhook._cli.output import ProgressLine
-    from webhook._scan.snapshot import take_snapshot
+    from webhook._commands.take_snapshot import take_snapshot
 
     notes: list[str] = []
     with ProgressLine() as progress:

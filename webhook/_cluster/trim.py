@@ -10,7 +10,7 @@ import yaml
 
 from webhook._facts.queries import AUTOSCALER_STATUS, NODE_GROUPS_ANNOTATION, PULL_SECRET_FIELD
 from webhook._model import kinds
-from webhook._model.images import PullSecret
+from webhook._model.image_facts import PullSecret
 from webhook._model.kinds import Kind
 from webhook._model.knowledge import Cause, Unknown
 from webhook._model.objects import Json, annotations_of, dig, name_of

@@ -4,17 +4,17 @@ import time
 from collections.abc import Callable
 from threading import Semaphore
 
-from webhook._checks.blocking_disruption_budget import judge_budget
-from webhook._checks.case import Case
-from webhook._checks.catalogue import CHECKS
-from webhook._engine.judging import Outcome, introduced, run_checks
-from webhook._engine.outcomes import Judgement, Mutation, Subject
+from webhook._checks.framework.case import Case
+from webhook._checks.framework.catalogue import CHECKS
+from webhook._checks.rollouts.blocking_disruption_budget import judge_budget
+from webhook._engine.decisions import Judgement, Mutation, Subject
+from webhook._engine.judging import Findings, introduced, run_checks
 from webhook._engine.scope import SYSTEM_NAMESPACES, exempt_checks, is_restore, is_untouchable
 from webhook._facts.facts import Facts
-from webhook._facts.lineage import read_lineage
+from webhook._facts.owners import read_owners
 from webhook._facts.queries import ClusterSource
 from webhook._model.findings import CheckId, Finding
-from webhook._model.images import ImageSource
+from webhook._model.image_facts import ImageSource
 from webhook._model.kinds import DISRUPTION_BUDGET, JOB, POD, WORKLOADS, Kind, kind_of
 from webhook._model.knowledge import PENDING, Unknown
 from webhook._model.objects import controller_of, dig, name_of, namespace_of
@@ -51,16 +51,16 @@ class Engine:
         facts = self.facts(deadline, strict=workload.controller is None)
 
         def evaluate() -> Mutation:
-            lineage = read_lineage(workload, facts)
-            if lineage.gap is PENDING:
+            owners = read_owners(workload, facts)
+            if owners.gap is PENDING:
                 return Mutation(subject, policy)
             # A restored workload must keep matching the ReplicaSets that are restored with it.
             is_exempt = (
-                is_restore(request) or exempt_checks(request, subject.namespace, lineage.top, facts, policy) is None
+                is_restore(request) or exempt_checks(request, subject.namespace, owners.top, facts, policy) is None
             )
-            plan = Planner(request, workload, old, lineage, facts, policy, is_exempt).plan()
+            plan = Planner(request, workload, old, owners, facts, policy, is_exempt).plan()
             draft = plan.wanted if plan.wanted and policy.mode == "enforce" else plan.kept
-            owner = lineage.top_reference if workload.controller else None
+            owner = owners.top_reference if workload.controller else None
             return Mutation(subject, policy, draft.patch(workload), plan.changes, plan.skipped, plan.notices, owner)
 
         return facts.settle(evaluate)
@@ -82,25 +82,25 @@ class Engine:
         facts = self.facts(deadline, strict=not is_controlled)
 
         def evaluate() -> Judgement:
-            lineage = read_lineage(workload, facts)
-            exempt = exempt_checks(request, subject.namespace, lineage.top, facts, policy)
-            if exempt is None or lineage.gap is PENDING:
+            owners = read_owners(workload, facts)
+            exempt = exempt_checks(request, subject.namespace, owners.top, facts, policy)
+            if exempt is None or owners.gap is PENDING:
                 return Judgement(subject, policy)
             checks = CHECKS
             if exempt or policy.checks:
                 checks = tuple(c for c in CHECKS if c.id not in exempt and policy.checks.get(c.id) != "off")
-            outcome = run_checks(checks, Case(request, workload, old, lineage, facts, policy))
+            outcome = run_checks(checks, Case(request, workload, old, owners, facts, policy))
             denials = outcome.denials(policy)
             if is_protected:
                 denials = [finding for finding in denials if _may_deny_protected(finding, request)]
             elif old and denials:
-                stored = Case(request, old, None, lineage, facts, policy)
+                stored = Case(request, old, None, owners, facts, policy)
                 # Nothing can be said of an image that could not be looked up, so any fault of it may be an old one.
                 unseen = {pull.written for pull in stored.pulls if isinstance(pull.answer, Unknown)}
                 denials = [new for new in introduced(denials, run_checks(checks, stored)) if new.subject not in unseen]
                 if denials and may_be_rollback(workload, old, facts):
                     denials = []
-            owner = lineage.top_reference if is_controlled else None
+            owner = owners.top_reference if is_controlled else None
             return Judgement(subject, policy, outcome.verdicts(denials), list(outcome.unchecked.values()), owner)
 
         return facts.settle(evaluate)
@@ -110,8 +110,8 @@ class Engine:
         check_shape(budget)
         facts = self.facts(deadline)
 
-        def judge(obj: object) -> Outcome:
-            outcome = Outcome()
+        def judge(obj: object) -> Findings:
+            outcome = Findings()
             outcome.gather(check_id, judge_budget, obj, subject.namespace, facts)
             return outcome
 

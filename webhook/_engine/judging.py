@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from webhook._checks.case import Case
-from webhook._checks.check import Check, Results
-from webhook._checks.misfits import PLACEMENT
+from webhook._checks.framework.case import Case
+from webhook._checks.framework.definition import Check, Found
+from webhook._checks.placement.unschedulable import PLACEMENT
 from webhook._model.findings import CheckId, Finding, Unchecked, Verdict
 from webhook._model.knowledge import Cause, Unknown
 from webhook._policy.rules import action_for
@@ -18,11 +18,11 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class Outcome:
+class Findings:
     findings: dict[tuple[CheckId, str], Finding] = field(default_factory=dict)
     unchecked: dict[tuple[CheckId, str], Unchecked] = field(default_factory=dict)
 
-    def gather(self, check_id: CheckId, run: Callable[..., Results], *arguments: object) -> None:
+    def gather(self, check_id: CheckId, run: Callable[..., Found], *arguments: object) -> None:
         """One finding a subject. A check that fails is unknown, and the others still run."""
         try:
             for result in run(*arguments):
@@ -43,14 +43,14 @@ class Outcome:
         return [*(Verdict(finding, "deny") for finding in denials), *warnings]
 
 
-def run_checks(checks: Iterable[Check], case: Case) -> Outcome:
-    outcome = Outcome()
+def run_checks(checks: Iterable[Check], case: Case) -> Findings:
+    outcome = Findings()
     for check in checks:
         outcome.gather(check.id, check.run, case)
     return outcome
 
 
-def introduced(denials: list[Finding], before: Outcome) -> list[Finding]:
+def introduced(denials: list[Finding], before: Findings) -> list[Finding]:
     """The faults that the stored object is known not to have had."""
     had: dict[tuple[str, str], bool] = {_fault(*key): True for key in before.unchecked}
     had |= {_fault(*key): finding.proven for key, finding in before.findings.items()}

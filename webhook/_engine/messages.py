@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from webhook._engine.outcomes import Judgement, Mutation
+from webhook._engine.decisions import Judgement, Mutation
 from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.knowledge import Cause
 from webhook._model.wording import count, listing, one_line

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 import orjson
 
 from webhook._facts.queries import ClusterSource, Get, IsCurrent, List, MayRead, answered
+from webhook._model.image_facts import Content, ContentQuery, Image, ImageQuery, ImageSource
 from webhook._model.image_names import ImageName
-from webhook._model.images import Content, ContentQuery, Image, ImageQuery, ImageSource
 from webhook._model.kinds import Kind
 from webhook._model.knowledge import PENDING, Cause, Unknown
 from webhook._model.objects import Json

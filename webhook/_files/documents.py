@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from webhook._files.errors import FileError
+from webhook._files.file_error import FileError
 from webhook._files.scalars import Scalar, as_kubectl, as_written
 from webhook._files.text import decode
 from webhook._files.yaml_values import TOO_DEEP, Lines, YamlReader

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from webhook._files.errors import FileError
+from webhook._files.file_error import FileError
 from webhook._files.limits import MAX_BYTES, MIB
 
 SUFFIXES = (".yaml", ".yml", ".json")

@@ -21,7 +21,7 @@ from yaml import (
 )
 from yaml.reader import ReaderError
 
-from webhook._files.errors import FileError
+from webhook._files.file_error import FileError
 from webhook._files.limits import MAX_ALIAS_BYTES, MAX_DEPTH, MIB
 from webhook._files.scalars import Scalar, as_key
 

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from webhook._facts.facts import Facts
-from webhook._facts.images import pulled_name, read_keychain, real_images
+from webhook._facts.pulls import pulled_name, read_keychain, real_images
 from webhook._facts.queries import List
+from webhook._model.image_facts import Image
 from webhook._model.image_names import ImageName
-from webhook._model.images import Image
 from webhook._model.kinds import POD, WORKLOADS, kind_of
 from webhook._model.knowledge import PENDING, Cause, Unknown
 from webhook._model.objects import Json, annotations_of, dig, is_controlled_by, labels_of, selector_query

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from webhook._facts.facts import Facts
-from webhook._facts.lineage import Lineage
+from webhook._facts.owners import Owners
 from webhook._model.findings import CheckId, Finding
 from webhook._model.kinds import JOB, POD, REPLICA_SET
 from webhook._model.knowledge import Unknown
 from webhook._model.request import Request
 from webhook._model.wording import flow
 from webhook._model.workload import Workload
-from webhook._mutations.aims import Aim, aim_for_owned_pod, aim_for_pin_wish, aim_for_template
+from webhook._mutations.desired import Desired, desired_for_owned_pod, desired_for_pin_wish, desired_for_template
 from webhook._mutations.draft import Draft
 from webhook._mutations.record import RECORD_ANNOTATION, Pin
 from webhook._mutations.restoring import as_stored, with_parts_of
@@ -42,7 +42,7 @@ class Planner:
     request: Request
     workload: Workload
     old: Workload | None
-    lineage: Lineage
+    owners: Owners
     facts: Facts
     policy: Policy
     is_exempt: bool
@@ -50,13 +50,13 @@ class Planner:
     def plan(self) -> Plan:
         workload, old, facts, policy = self.workload, self.old, self.facts, self.policy
         if workload.kind is POD and workload.controller and not old:
-            return self._toward(aim_for_owned_pod(workload, self.lineage, facts, policy, is_exempt=self.is_exempt))
+            return self._toward(desired_for_owned_pod(workload, self.owners, facts, policy, is_exempt=self.is_exempt))
         if workload.controller or (workload.kind is REPLICA_SET and TEMPLATE_HASH in workload.pod_labels):
             return Plan(Draft.of(workload))
         if old and workload.kind in (POD, JOB):
             return Plan(with_parts_of(workload, old))
 
-        on_pods = workload.kind is not POD and targets_pods(self.lineage, policy)
+        on_pods = workload.kind is not POD and targets_pods(self.owners, policy)
         if (on_pods or self.is_exempt) and not (old and RECORD_ANNOTATION in old.pod_annotations):
             return Plan(Draft.of(workload))
         update = classify(self.request, workload, old, facts) if old else Update.CHANGE
@@ -66,24 +66,26 @@ class Planner:
             wish = pin_wish(workload.raw)
             if wish is None or wish == pin_wish(old.raw) or (wish and on_pods):
                 return Plan(as_stored(workload, old))
-            return self._toward(aim_for_pin_wish(workload, old, facts, wish=wish))
+            return self._toward(desired_for_pin_wish(workload, old, facts, wish=wish))
         refresh = update is Update.RESTART
-        return self._toward(aim_for_template(workload, old, facts, policy, on_pods=on_pods, refresh=refresh))
+        return self._toward(desired_for_template(workload, old, facts, policy, on_pods=on_pods, refresh=refresh))
 
-    def _toward(self, aim: Aim) -> Plan:
-        kept, wanted, found = aim.kept, aim.wanted, aim.found
-        plan = Plan(aim.draft(kept), notices=[_pruned(self.workload, key, pin) for key, pin in found.pruned.items()])
+    def _toward(self, desired: Desired) -> Plan:
+        kept, wanted, found = desired.kept, desired.wanted, desired.found
+        plan = Plan(
+            desired.draft(kept), notices=[_pruned(self.workload, key, pin) for key, pin in found.pruned.items()]
+        )
         if self.is_exempt:
             return plan
-        plan.wanted = plan.kept if wanted == kept else aim.draft(wanted)
+        plan.wanted = plan.kept if wanted == kept else desired.draft(wanted)
         plan.changes += (Change("toleration", flow(new)) for new in wanted.tolerations if new not in kept.tolerations)
         plan.changes += dict.fromkeys(
             Change("pin", f"{pin.image}@{pin.digest}", key in found.retagged)
             for key, pin in wanted.pins.items()
             if kept.pins.get(key) != pin
         )
-        if aim.nodes_unknown is not None:
-            plan.skipped["work out tolerations"] = aim.nodes_unknown
+        if desired.nodes_unknown is not None:
+            plan.skipped["work out tolerations"] = desired.nodes_unknown
         plan.skipped |= {f"pin {image}": why for image, why in found.unresolved.items()}
         return plan
 

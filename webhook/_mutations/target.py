@@ -1,6 +1,6 @@
 """Where a workload's changes go, and whether its images are pinned."""
 
-from webhook._facts.lineage import Lineage, is_reconciled
+from webhook._facts.owners import Owners, is_reconciled
 from webhook._model.objects import Json, annotations_of, dig
 from webhook._policy.schema import Policy
 
@@ -9,11 +9,11 @@ PIN_ANNOTATION = "willrun.dev/pin"
 _HOLDERS = (("spec", "jobTemplate", "spec", "template"), ("spec", "template"), ("spec", "jobTemplate"), ())
 
 
-def targets_pods(lineage: Lineage, policy: Policy) -> bool:
+def targets_pods(owners: Owners, policy: Policy) -> bool:
     """Whether the workload is stored as submitted, and its Pods are changed as they are created."""
-    if lineage.is_under_operator or policy.target == "pod":
+    if owners.is_under_operator or policy.target == "pod":
         return True
-    return policy.target == "auto" and is_reconciled(lineage.top)
+    return policy.target == "auto" and is_reconciled(owners.top)
 
 
 def pin_wish(obj: Json) -> bool | None:

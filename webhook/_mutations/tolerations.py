@@ -5,7 +5,7 @@ from webhook._facts.nodes import Taint, Trait
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json
 from webhook._placement.capacity import read_capacity
-from webhook._placement.fit import (
+from webhook._placement.filters import (
     eligible_nodes,
     eligible_pools,
     nodes_but_for_taints,

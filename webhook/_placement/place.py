@@ -10,7 +10,7 @@ from webhook._model.objects import Json
 from webhook._model.workload import Workload
 from webhook._placement.capacity import read_capacity
 from webhook._placement.demand import Demand, read_demand, uses_default_scheduler
-from webhook._placement.fit import Misfit, eligible_nodes, find_misfit
+from webhook._placement.filters import Misfit, eligible_nodes, find_misfit
 from webhook._policy.schema import Policy
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from webhook._facts.node_index import NodeIndex, NodeSet
 from webhook._facts.nodes import ARCH_LABEL, OS_LABEL, WINDOWS_BUILD_LABEL, Trait
-from webhook._model.images import Build, Image, Platform
+from webhook._model.image_facts import Build, Image, Platform
 from webhook._placement.constraints import Constraint, Requirement, Source, Term
 
 _ALIASES = {

@@ -9,7 +9,7 @@ from webhook._model.wording import count
 from webhook._model.workload import Workload
 from webhook._placement.constraints import Source
 from webhook._placement.demand import Demand, hard_spreads, pod_terms
-from webhook._placement.fit import selected_nodes, tolerated_nodes
+from webhook._placement.filters import selected_nodes, tolerated_nodes
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from rapidfuzz import fuzz, process, utils
 
 from webhook._files.documents import Document, parse_verbatim
-from webhook._files.errors import FileError
+from webhook._files.file_error import FileError
 from webhook._files.text import read_file
 from webhook._model.findings import CheckId
 from webhook._model.objects import Path, dig, dotted

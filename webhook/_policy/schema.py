@@ -93,6 +93,10 @@ class Registry(_Section):
     credential_provider: CredentialProvider | None = None
     skip: Flag = False
     """Never contact this host: its images are neither checked nor pinned."""
+    pin: Flag = True
+    """false checks this host's images and never pins them, for a mirror that serves only tags."""
+    pull_through: Flag = False
+    """The host is a cache that fills itself from another registry, so its 404 proves nothing."""
 
 
 class Exemption(_Section):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from webhook._model.images import ImageQuery
+from webhook._model.image_facts import ImageQuery
 from webhook._model.knowledge import Cause, Unknown
 from webhook._policy.schema import Registry
 from webhook._registry.credentials import Credentials

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from webhook._model.images import ImageQuery
+from webhook._model.image_facts import ImageQuery
 from webhook._model.knowledge import Cause, Unknown
 from webhook._policy.schema import CredentialProvider
 from webhook._registry.cloud import sign_in

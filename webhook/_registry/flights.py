@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from webhook._model.images import Content, ContentQuery, Image, ImageQuery
+from webhook._model.image_facts import Content, ContentQuery, Image, ImageQuery
 from webhook._model.knowledge import Cause, Unknown
 from webhook._registry.errors import NoAnswerError, too_slow
 from webhook._registry.lanes import Lanes

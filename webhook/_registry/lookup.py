@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
-from webhook._model.images import Build, Content, Image, ImageQuery, Platform
+from webhook._model.image_facts import Build, Content, Image, ImageQuery, Platform
 from webhook._model.knowledge import Cause, Unknown
 from webhook._registry.client import Client
 from webhook._registry.errors import NoAnswerError, bad_response

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from webhook._model.image_facts import Platform
 from webhook._model.image_names import is_digest
-from webhook._model.images import Platform
 from webhook._registry.documents import json_object, object_at, text_at
 
 _INDEX_TYPES = ("application/vnd.oci.image.index.v1+json", "application/vnd.docker.distribution.manifest.list.v2+json")

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import NamedTuple
 
-from webhook._model.images import ContentQuery, ImageQuery
+from webhook._model.image_facts import ContentQuery, ImageQuery
 from webhook._model.knowledge import Cause, Unknown
 from webhook._policy.schema import Registry
 from webhook._registry.client import Client, Threads

@@ -6,9 +6,9 @@ from typing import Literal
 
 from webhook._cluster.events import Event
 from webhook._engine import messages
+from webhook._engine.decisions import Judgement, Mutation
 from webhook._engine.engine import Engine
 from webhook._engine.judging import BUG
-from webhook._engine.outcomes import Judgement, Mutation
 from webhook._model.findings import Finding
 from webhook._model.knowledge import Cause, Unknown
 from webhook._model.objects import annotations_of

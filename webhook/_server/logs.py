@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import orjson
 
-from webhook._engine.outcomes import Judgement, Mutation
+from webhook._engine.decisions import Judgement, Mutation
 from webhook._model.request import Request
 
 

@@ -16,7 +16,7 @@ from webhook._engine.engine import MOST_WAITING
 from webhook._server.app import create_app
 from webhook._server.logs import JsonHandler
 from webhook._server.service import DRAINING_FILE, Service
-from webhook._server.sources import Sources
+from webhook._server.settings import Sources
 from webhook._server.worker import Worker
 
 # A worker takes no connection until its caches are filled, so that those which are ready get the traffic.

@@ -10,7 +10,7 @@ from webhook._certs.serving import ManagedCertificate, ServingCertificate
 from webhook._cluster.api import Api
 from webhook._cluster.events import Event, EventWriter
 from webhook._cluster.live import LiveCluster
-from webhook._cluster.policy import PolicyState, PolicyStore
+from webhook._cluster.policy_store import PolicyState, PolicyStore
 from webhook._cluster.watch import Watch
 from webhook._engine.engine import Engine
 from webhook._facts.queries import ClusterSource
@@ -20,7 +20,7 @@ from webhook._policy.parse import POLICY_CONFIG_MAP
 from webhook._registry.source import Registries
 from webhook._server.hooks import Hooks
 from webhook._server.metrics import Metrics
-from webhook._server.sources import Sources
+from webhook._server.settings import Sources
 
 # The Pod's preStop hook creates this, so that callers let go of their connections before the server stops.
 DRAINING_FILE = Path(tempfile.gettempdir(), "willrun-draining")

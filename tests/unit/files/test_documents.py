@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from webhook._files.documents import parse_documents
-from webhook._files.errors import FileError
+from webhook._files.file_error import FileError
 from webhook._files.limits import MAX_DEPTH
 
 POD = {

@@ -3,7 +3,7 @@ import os
 import subprocess
 
 from testbed.tools import program
-from webhook._files.objects import read_objects
+from webhook._files.object_files import read_objects
 
 MANIFEST = """\
 apiVersion: example.test/v1

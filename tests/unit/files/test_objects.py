@@ -4,9 +4,9 @@ import json
 import pytest
 
 from webhook._files.documents import parse_documents
-from webhook._files.errors import FileError
+from webhook._files.file_error import FileError
 from webhook._files.limits import MAX_BYTES
-from webhook._files.objects import objects_in, read_objects
+from webhook._files.object_files import objects_in, read_objects
 from webhook._files.text import read_stream
 
 

@@ -3,8 +3,8 @@
 import hashlib
 
 from webhook._facts.queries import answered
+from webhook._model.image_facts import Build, Content, ContentQuery, Image, Platform
 from webhook._model.image_names import parse_image_name
-from webhook._model.images import Build, Content, ContentQuery, Image, Platform
 
 HOST = "127.0.0.1:5000"
 

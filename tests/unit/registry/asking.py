@@ -3,8 +3,8 @@
 import json
 import time
 
+from webhook._model.image_facts import ContentQuery, ImageQuery, PullSecret
 from webhook._model.image_names import parse_image_name
-from webhook._model.images import ContentQuery, ImageQuery, PullSecret
 from webhook._policy.schema import Registry
 from webhook._registry.source import Registries
 

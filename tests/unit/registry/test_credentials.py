@@ -9,7 +9,7 @@ from testbed.faulty_registry import FaultyRegistry, LoopbackServer, Reply, login
 from testbed.processes import wait_for
 from testbed.registry import Registry
 from tests.unit.registry.asking import LOGIN, ask, asked, content_query, query, secret, source_for
-from webhook._model.images import Content, ContentQuery, PullSecret
+from webhook._model.image_facts import Content, ContentQuery, PullSecret
 from webhook._model.knowledge import Cause, Unknown
 
 WRONG = ("ci", "out-of-date")

@@ -8,7 +8,7 @@ from testbed.faulty_registry import Reply, on, redirect, status
 from testbed.images import DOCKER, OCI, Blob
 from testbed.registry import Registry
 from tests.unit.registry.asking import ask, asked, content_query, query, source_for
-from webhook._model.images import Build, Content, ContentQuery, Image, Platform
+from webhook._model.image_facts import Build, Content, ContentQuery, Image, Platform
 from webhook._model.knowledge import Cause, Unknown
 
 AMD64, ARM64 = Platform("linux", "amd64"), Platform("linux", "arm64")

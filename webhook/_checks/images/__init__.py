@@ -1,0 +1,1 @@
+"""Checks on whether the images can be pulled."""

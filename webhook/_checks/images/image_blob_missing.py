@@ -1,0 +1,54 @@
+from webhook._checks.framework.case import Case, Pull
+from webhook._checks.framework.definition import Found, check
+from webhook._model.findings import CheckId, Finding, Unchecked
+from webhook._model.image_facts import Build, Content, Image
+from webhook._model.image_names import parse_image_name
+from webhook._model.knowledge import Unknown
+from webhook._model.wording import listing
+
+
+@check(
+    CheckId.IMAGE_BLOB_MISSING,
+    summary="The manifest names a blob that the registry lacks.",
+    denies_when="A GET confirms it for every eligible platform, and no node lists the image.",
+    false_alarms="A node that already has the lost layer from another image.",
+)
+def image_blob_missing(case: Case) -> Found:
+    """The tag resolves, and the pull then fails with `unknown blob`. Garbage collection during a push and unfinished
+    replication both cause it. Foreign layers, which are fetched from elsewhere, are not missing.
+    """
+    for pull in case.pulls:
+        if isinstance(pull.answer, Image):
+            builds = case.builds(pull.answer)
+            contents = [case.facts.content(pull.content_query(build)) for build in builds]
+            if any(isinstance(content, Content) and content.missing for content in contents):
+                yield from _report(case, pull, builds if _only_nodes_can_take_it(case) else list(pull.answer.builds))
+            elif unknown := [content for content in contents if isinstance(content, Unknown)]:
+                yield Unchecked(CheckId.IMAGE_BLOB_MISSING, pull.written, unknown[0])
+
+
+def _only_nodes_can_take_it(case: Case) -> bool:
+    """Otherwise any platform may be the one that is pulled."""
+    return bool(case.platforms and case.capacity_with_no_pool())
+
+
+def _report(case: Case, pull: Pull, builds: list[Build]) -> Found:
+    case.facts.confirm(pull.query)
+    lost: dict[Build, str] = {}
+    for build in builds:
+        case.facts.confirm(pull.content_query(build))
+        content = case.facts.content(pull.content_query(build))
+        if isinstance(content, Content) and content.missing:
+            lost[build] = content.missing[0]
+    if lost:
+        names = (pull.name, parse_image_name(pull.written))  # With our pin, and without.
+        platforms = listing(str(build.platform) for build in lost if build.platform)
+        yield Finding(
+            CheckId.IMAGE_BLOB_MISSING,
+            pull.use.path,
+            f"{pull.written} needs {next(iter(lost.values()))}{f' for {platforms}' if platforms else ''}, "
+            f"which {pull.name.host} has lost.",
+            "Push the image again.",
+            proven=len(lost) == len(builds) and not any(map(case.facts.some_node_may_have, names)),
+            subject=pull.written,
+        )

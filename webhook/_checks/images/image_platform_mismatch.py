@@ -1,0 +1,119 @@
+from dataclasses import replace
+
+from webhook._checks.framework.case import Case, Pull
+from webhook._checks.framework.definition import Found, check
+from webhook._facts.nodes import ARCH_LABEL, OS_LABEL, WINDOWS_BUILD_LABEL
+from webhook._model.findings import CheckId, Finding
+from webhook._model.image_facts import Image
+from webhook._model.knowledge import Unknown
+from webhook._model.objects import dotted
+from webhook._model.wording import count, flow, listing
+from webhook._placement.capacity import read_capacity
+from webhook._placement.constraints import Constraint, Source, can_all_hold
+from webhook._placement.demand import own_constraints
+from webhook._placement.filters import eligible_pools, nodes_but_for_taints
+from webhook._placement.fixes import add_tolerations
+from webhook._placement.place import Placement
+from webhook._placement.platforms import as_constraint, builds_for, is_wasm, platforms_of
+from webhook._placement.taints import by_untolerated
+from webhook._policy.rules import may_tolerate
+
+_PLATFORM_LABELS = (OS_LABEL, ARCH_LABEL, WINDOWS_BUILD_LABEL)
+
+
+@check(
+    CheckId.IMAGE_PLATFORM_MISMATCH,
+    summary="The image is not built for the nodes' OS, architecture or Windows build.",
+    denies_when="The spec's own selector rules the image out, or the Pod would be bound and no eligible node or known "
+    "pool can run it. Where only some nodes cannot, it warns.",
+    false_alarms="Nodes that emulate another architecture, and images that state the wrong platform. List that "
+    "platform under `platforms.emulated`. Older Windows builds under Hyper-V isolation need an exemption.",
+)
+def image_platform_mismatch(case: Case) -> Found:
+    """The scheduler knows nothing of image platforms. It binds the Pod, and the pull fails with `no match for
+    platform`, or the container with `exec format error`. No autoscaler helps, since the Pod is never Pending.
+    """
+    emulated = case.policy.platforms.emulated
+    for pull in case.pulls:
+        image = pull.answer
+        if _is_run(case, pull) and isinstance(image, Image):
+            unfit = [platform for platform in case.platforms if not builds_for(image, platform, emulated)]
+            if unfit or not case.platforms:
+                yield from _judge(case, pull, image, sum(case.platforms[platform].bit_count() for platform in unfit))
+
+
+def _is_run(case: Case, pull: Pull) -> bool:
+    """A volume's only manifest is mounted whatever platform it states, and an artifact states none."""
+    image = pull.answer
+    if not isinstance(image, Image) or not image.builds:
+        return False
+    # A RuntimeClass can name a WebAssembly shim, which runs such a build on any node.
+    if case.workload.pod_spec.get("runtimeClassName") and any(is_wasm(build.platform) for build in image.builds):
+        return False
+    return pull.use.container is not None or image.builds[0].digest != image.digest
+
+
+def _judge(case: Case, pull: Pull, image: Image, unfit_nodes: int) -> Found:
+    placement, runnable = case.placement, as_constraint(image, case.policy.platforms.emulated)
+
+    def finding(problem: str, *, proven: bool) -> Finding:
+        case.facts.confirm(pull.query)
+        built_for = listing(dict.fromkeys(str(build.platform) for build in image.builds))
+        message = f"{pull.written} is built for {built_for} only, and {problem}."
+        return Finding(CheckId.IMAGE_PLATFORM_MISMATCH, pull.use.path, message, _fix(case), proven, pull.written)
+
+    own = list(own_constraints(case.workload))
+    if can_all_hold(own) and not can_all_hold([*own, runnable]):
+        blamed = [constraint for constraint in own if not can_all_hold([constraint, runnable])] or own
+        yield finding(f"the spec asks for {listing(map(str, blamed))}", proven=True)
+        return
+    if not isinstance(placement, Placement) or placement.misfit:
+        return
+    eligible = placement.nodes.bit_count()
+    if unfit_nodes < eligible:
+        yield finding(f"{unfit_nodes} of the {eligible} eligible nodes cannot run it", proven=False)
+        return
+    capacity = read_capacity(placement.index, case.facts, case.policy)
+    pools = [] if isinstance(capacity, Unknown) else eligible_pools(placement.demand, capacity)
+    has_pool = any(pool.admits([*placement.demand.constraints, runnable]) for pool in pools)
+    is_sure = not isinstance(capacity, Unknown) and not has_pool
+    if eligible:
+        nodes = "the only eligible node is" if eligible == 1 else f"all {count(eligible, 'eligible node')} are"
+        yield case.if_nodes_are_current(
+            finding(f"{nodes} {listing(map(str, case.platforms), 4, 'or')}", proven=is_sure)
+        )
+    elif pools and not has_pool:
+        is_closed = not isinstance(capacity, Unknown) and not capacity.unseen
+        problem = f"no node of pool {listing((pool.name for pool in pools), conjunction='or')} can run it"
+        yield case.if_nodes_are_current(finding(problem, proven=is_closed))
+
+
+def _fix(case: Case) -> str:
+    """The selector under which every image of the Pod runs, where some node would then take it."""
+    placement, workload, emulated = case.placement, case.workload, case.policy.platforms.emulated
+    rebuild = f"Build the image for {listing(map(str, case.platforms)) or 'the platform that the spec selects'}."
+    if not isinstance(placement, Placement):
+        return rebuild
+    index, selector = placement.index, workload.pod_spec.get("nodeSelector") or {}
+    images = [pull.answer for pull in case.pulls if _is_run(case, pull) and isinstance(pull.answer, Image)]
+    others = tuple(constraint for constraint in placement.demand.constraints if not _selects_platform(constraint))
+    reachable = platforms_of(nodes_but_for_taints(replace(placement.demand, constraints=others), index), index)
+    suitable = [platform for platform in reachable if all(builds_for(image, platform, emulated) for image in images)]
+    for taints, nodes in by_untolerated(index, placement.demand.tolerations).items():
+        for platform in suitable:
+            if nodes & reachable[platform]:
+                labels = {
+                    label: platform[part]
+                    for part, label in enumerate(_PLATFORM_LABELS)
+                    if platform[part]
+                    and (label in selector or any(other[part] != platform[part] for other in reachable))
+                }
+                manual = () if all(may_tolerate(case.policy, taint.key) for taint in taints) else taints
+                verb = "Set in" if any(selector.get(key, value) != value for key, value in labels.items()) else "Add to"
+                edit = f"{verb} {dotted((*workload.spec_path, 'nodeSelector'))}: {flow(labels)}"
+                return "\n".join((edit, *add_tolerations(workload.spec_path, manual))) if labels else rebuild
+    return rebuild
+
+
+def _selects_platform(constraint: Constraint) -> bool:
+    return constraint.source is Source.SELECTOR and constraint.path[-1] in _PLATFORM_LABELS

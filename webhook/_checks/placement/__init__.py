@@ -1,0 +1,1 @@
+"""Checks on whether any node can take the Pod."""

@@ -1,0 +1,43 @@
+from webhook._checks.framework.case import Case
+from webhook._checks.framework.definition import Found, check
+from webhook._checks.placement.unschedulable import CLOSED_CAPACITY, report, unmet
+from webhook._facts.node_index import NodeIndex
+from webhook._model.findings import CheckId, Finding
+from webhook._model.objects import Path
+from webhook._placement.filters import Misfit
+from webhook._placement.place import Placement
+from webhook._placement.spread import ceilings
+
+
+@check(
+    CheckId.IMPOSSIBLE_SPREAD,
+    summary="Anti-affinity, host ports or a hard spread leave replicas nowhere to go.",
+    denies_when=f"Not even one replica fits, and {CLOSED_CAPACITY}.",
+    false_alarms="An autoscaler that willrun cannot see into may add the nodes; the warning says so.",
+)
+def impossible_spread(case: Case) -> Found:
+    """Required anti-affinity against the workload's own Pods and host ports allow one Pod per node or zone. A spread
+    with `DoNotSchedule` stops at `maxSkew` Pods per domain while some domain can take none. Replicas beyond that stay
+    Pending. A topology key that no eligible node has stops even the first.
+    """
+    placement, replicas = case.placement, case.workload.replicas
+    if not isinstance(placement, Placement):
+        return
+    yield from report(case, CheckId.IMPOSSIBLE_SPREAD, _describe, "Put that label on the nodes.")
+    if replicas < 2 or not placement.nodes:
+        return
+    found = ceilings(placement.demand, placement.nodes, placement.index, replicas)
+    ceiling = min(found, key=lambda ceiling: ceiling.pods, default=None)
+    if ceiling and (capacity := case.capacity_with_no_pool()):
+        unless = f", unless {capacity.unseen} adds nodes" if capacity.unseen else ""
+        yield Finding(
+            CheckId.IMPOSSIBLE_SPREAD,
+            ceiling.path,
+            f"Only {ceiling.pods} of {replicas} replicas can run{unless}, since {ceiling.reason}.",
+            f"Set spec.replicas to {ceiling.pods}, add nodes, or {ceiling.remedy}.",
+        )
+
+
+def _describe(misfit: Misfit, index: NodeIndex) -> tuple[Path, str]:
+    assert misfit.constraint
+    return misfit.constraint.path, f"{unmet(misfit)}."

@@ -1,0 +1,1 @@
+"""Checks on the objects that a Pod names."""

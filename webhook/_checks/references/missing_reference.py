@@ -1,0 +1,101 @@
+from collections.abc import Collection
+
+from webhook._checks.framework.case import Case
+from webhook._checks.framework.definition import Found, check
+from webhook._checks.references.secret_provider_classes import classes_that_sync, other_namespaces_with
+from webhook._facts.queries import List
+from webhook._facts.references import Reference
+from webhook._model.findings import CheckId, Finding, Unchecked
+from webhook._model.image_facts import Image
+from webhook._model.kinds import CLAIM, SECRET, SECRET_PROVIDER_CLASS, STORAGE_CLASS, VOLUME
+from webhook._model.knowledge import Unknown
+from webhook._model.objects import Json, Path, dig, name_of
+from webhook._model.wording import listing, nearest
+
+_MOST_HINTS = 8  # Keys of one object that get a suggestion.
+
+
+@check(
+    CheckId.MISSING_REFERENCE,
+    summary="A Secret, ConfigMap, key, claim, class, driver or account is absent.",
+    denies_when="Never: it may be applied next.",
+    false_alarms="Objects that come later in the same apply, or from an operator such as External Secrets or "
+    "cert-manager.",
+)
+def missing_reference(case: Case) -> Found:
+    """The Pod waits, or is never created. Nothing is said where Kubernetes would start the Pod anyway, or makes the
+    object itself: optional references, volumes that no container mounts, a pull secret for images that need none, a
+    StatefulSet's own claims, the default ServiceAccount, and Secrets that a mounted SecretProviderClass syncs.
+    """
+    for reference in (*case.references, *_needed_pull_secrets(case)):
+        yield from _judge(reference, case)
+
+
+def _judge(reference: Reference, case: Case) -> Found:
+    kind, name = reference.kind, reference.name
+    if kind is SECRET_PROVIDER_CLASS and "/" in name:
+        return
+    found, what = case.facts.get(kind, case.workload.namespace, name), f"{kind.name} {name}"
+    if isinstance(found, Unknown):
+        yield Unchecked(CheckId.MISSING_REFERENCE, what, found)
+    elif found is None:
+        if not _is_explained(reference, case):
+            where = f" in namespace {case.workload.namespace}" if kind.namespaced else ""
+            fact = f"{what} does not exist{where}{_hint(name, _names_like(reference, case))}"
+            yield _finding(reference.path, fact, "Create it, or correct the name.", what)
+    elif kind is CLAIM:
+        yield from _judge_claim(reference, found, case)
+    elif reference.keys and not reference.keys.keys() <= found["data"].keys():
+        # The key may be younger than the cached copy.
+        keys = dig(case.facts.get(kind, case.workload.namespace, name, fresh=case.facts.strict), "data")
+        if keys is not None and (missing := [key for key in reference.keys if key not in keys]):
+            hints = (hint for key in missing[:_MOST_HINTS] if (hint := _hint(key, keys.keys())) != ".")
+            fact = f"{what} has no key {listing(missing, conjunction='or')}{next(hints, '.')}"
+            yield _finding(reference.keys[missing[0]], fact, "Add the key, or correct the name.", f"the keys of {what}")
+
+
+def _judge_claim(reference: Reference, claim: Json, case: Case) -> Found:
+    if dig(claim, "metadata", "deletionTimestamp"):
+        fact = f"{CLAIM.name} {reference.name} is being deleted, so no new Pod can use it."
+        yield _finding(reference.path, fact, "Create it again once it is gone.", reference.name)
+    elif not dig(claim, "spec", "volumeName") and (storage_class := dig(claim, "spec", "storageClassName")):
+        yield from _judge(Reference(STORAGE_CLASS, storage_class, reference.path), case)
+
+
+def _is_explained(reference: Reference, case: Case) -> bool:
+    """Whether the Pod can do without the object, or another check has more to say about it."""
+    if reference.kind is SECRET:
+        return classes_that_sync(reference.name, case) != []
+    if reference.kind is SECRET_PROVIDER_CLASS:
+        return bool(other_namespaces_with(reference.name, case))
+    if reference.kind is STORAGE_CLASS:  # Volumes that were made by hand need only the class's name.
+        volumes = case.facts.ambient(List(VOLUME))
+        return isinstance(volumes, Unknown) or any(
+            dig(volume, "spec", "storageClassName") == reference.name for volume in volumes
+        )
+    return False
+
+
+def _needed_pull_secrets(case: Case) -> list[Reference]:
+    secrets = case.workload.pod_spec.get("imagePullSecrets")
+    if not secrets or all(isinstance(pull.answer, Image) for pull in case.pulls):
+        return []
+    return [
+        Reference(SECRET, secret["name"], (*case.workload.spec_path, "imagePullSecrets", position))
+        for position, secret in enumerate(secrets)
+        if secret.get("name")
+    ]
+
+
+def _names_like(reference: Reference, case: Case) -> list[str]:
+    found = case.facts.list(List(reference.kind, case.workload.namespace if reference.kind.namespaced else ""))
+    return [] if isinstance(found, Unknown) else [name_of(other) for other in found]
+
+
+def _hint(name: str, candidates: Collection[str]) -> str:
+    near = nearest(name, [candidate for candidate in candidates if candidate != name])
+    return f"; did you mean {near}?" if near else "."
+
+
+def _finding(path: Path, fact: str, fix: str, subject: str) -> Finding:
+    return Finding(CheckId.MISSING_REFERENCE, path, fact, fix, subject=subject)

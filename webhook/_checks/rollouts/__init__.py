@@ -1,0 +1,1 @@
+"""Checks on rollouts and drains."""

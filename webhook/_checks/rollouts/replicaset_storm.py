@@ -1,0 +1,121 @@
+from collections.abc import Iterator
+from typing import Any
+
+from webhook._checks.framework.case import Case
+from webhook._checks.framework.definition import Found, check
+from webhook._facts.queries import List
+from webhook._model.findings import CheckId, Finding, Unchecked
+from webhook._model.kinds import DEPLOYMENT, MUTATING_WEBHOOKS, REPLICA_SET, kind_of
+from webhook._model.knowledge import Unknown
+from webhook._model.objects import Json, Path, dig, dotted, name_of
+from webhook._model.request import Operation
+from webhook._model.wording import count, listing
+from webhook._model.workload import Workload
+from webhook._mutations.updates import comparable, revisions
+
+_STORM = 3  # Siblings. No controller makes even one twin by itself, so this leaves a wide margin.
+
+
+@check(
+    CheckId.REPLICASET_STORM,
+    summary="A new ReplicaSet differs from its Deployment's template, so the controller will make another.",
+    denies_when="Three siblings already equal it, `pod-template-hash` aside. Also when three differ from the template "
+    "in the same field and one of them has this one's name, which catches a mutator that writes a new value each "
+    "time. `collisionCount` alone proves nothing.",
+    false_alarms="None known.",
+)
+def replicaset_storm(case: Case) -> Found:
+    """A Deployment looks for a ReplicaSet with exactly its own template. If a mutating webhook changes ReplicaSets and
+    not Deployments, it never finds one, and creates several a second without end. This is the only case in which
+    willrun denies what a controller made.
+
+    Running Pods are left alone, but a Deployment with `strategy: Recreate` has no Pods until the mutator is fixed.
+    The controller retries for about three minutes, and recovers by itself if the fix comes in that time. After that,
+    any change to the Deployment wakes it, such as `kubectl rollout restart`.
+    """
+    workload, owner = case.workload, case.workload.controller
+    if case.is_audit and workload.kind is DEPLOYMENT:
+        yield from _judge_stored(case)
+    elif (
+        workload.kind is REPLICA_SET
+        and owner
+        and case.request.operation is Operation.CREATE
+        and kind_of(owner.get("apiVersion"), owner.get("kind")) is DEPLOYMENT
+    ):
+        deployment = case.facts.get(DEPLOYMENT, workload.namespace, owner.get("name") or "", fresh=True)
+        if isinstance(deployment, Unknown):
+            yield Unchecked(CheckId.REPLICASET_STORM, f"Deployment {owner.get('name')}", deployment)
+        elif deployment and dig(deployment, "metadata", "uid") == owner.get("uid"):
+            yield from _judge_new(case, Workload(DEPLOYMENT, deployment))
+
+
+def _judge_new(case: Case, deployment: Workload) -> Found:
+    wanted, made = comparable(deployment.template), comparable(case.workload.template)
+    if made == wanted:
+        return
+    siblings = revisions(deployment, case.facts)
+    if isinstance(siblings, Unknown):
+        yield Unchecked(CheckId.REPLICASET_STORM, f"Deployment {deployment.name}", siblings)
+        return
+    templates = {sibling.name: comparable(sibling.template) for sibling in siblings}
+    namesake = templates.get(case.workload.name)
+    if namesake is None or namesake == made:
+        repeats = list(templates.values()).count(made) - (namesake is not None)
+    else:
+        # The name is a hash of the template that the controller sent. One name with two templates, neither of them
+        # the Deployment's, can only come from a mutator that writes a new value each time.
+        fields = list(_differences(wanted, made))
+        repeats = sum(list(_differences(wanted, other)) == fields for other in templates.values())
+    if repeats >= _STORM:
+        yield _finding(case, deployment, made, repeats)
+
+
+def _judge_stored(case: Case) -> Found:
+    if not dig(case.workload.raw, "status", "collisionCount"):
+        return
+    siblings = revisions(case.workload, case.facts)
+    templates = [] if isinstance(siblings, Unknown) else [comparable(sibling.template) for sibling in siblings]
+    if comparable(case.workload.template) not in templates and not case.workload.spec.get("paused"):
+        twin = max(templates, key=templates.count, default={})
+        if templates.count(twin) >= _STORM:
+            yield _finding(case, case.workload, twin, templates.count(twin))
+
+
+def _finding(case: Case, deployment: Workload, made: Json, repeats: int) -> Finding:
+    paths = [("spec", "template", *path) for path in _differences(comparable(deployment.template), made)]
+    suspects = listing(_webhooks_on_replica_sets(case), 6)
+    restart = f"kubectl -n {deployment.namespace} rollout restart deployment/{deployment.name}"
+    return Finding(
+        CheckId.REPLICASET_STORM,
+        paths[0],
+        f"Something changes {listing(map(dotted, paths), 3)} on the ReplicaSets of Deployment {deployment.name}, "
+        f"so none matches it, and it has made {count(repeats, 'such ReplicaSet')} already.",
+        "Stop the mutator from changing ReplicaSets."
+        + (f" These mutating webhooks match them: {suspects}." if suspects else "")
+        + f"\nIf it does not resume then, run: {restart}",
+        proven=True,
+    )
+
+
+def _differences(first: Any, second: Any, path: Path = ()) -> Iterator[Path]:
+    if isinstance(first or {}, dict) and isinstance(second or {}, dict) and (first or second):
+        for key in sorted({*(first or ()), *(second or ())}):
+            yield from _differences(dig(first, key), dig(second, key), (*path, key))
+    elif isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
+        for position, pair in enumerate(zip(first, second, strict=True)):
+            yield from _differences(pair[0], pair[1], (*path, position))
+    elif first != second:
+        yield path
+
+
+def _webhooks_on_replica_sets(case: Case) -> Iterator[str]:
+    configurations = case.facts.list(List(MUTATING_WEBHOOKS))
+    for configuration in () if isinstance(configurations, Unknown) else configurations:
+        for hook in configuration.get("webhooks") or ():
+            if hook.get("name") != "mutate.willrun.dev" and any(map(_covers_replica_sets, hook.get("rules") or ())):
+                yield f"{hook.get('name')} (in {name_of(configuration)})"
+
+
+def _covers_replica_sets(rule: Json) -> bool:
+    wanted = {"apiGroups": REPLICA_SET.group, "resources": REPLICA_SET.plural, "operations": "CREATE"}
+    return all({value, f"{value}/*", "*", "*/*"} & set(rule.get(field) or ()) for field, value in wanted.items())

@@ -1,0 +1,79 @@
+from collections.abc import Iterator
+
+from webhook._checks.framework.case import Case
+from webhook._checks.framework.definition import Found, check
+from webhook._facts.nodes import Trait
+from webhook._model.findings import CheckId, Finding
+from webhook._model.kinds import CLAIM, DAEMON_SET, DEPLOYMENT
+from webhook._model.objects import dig
+from webhook._model.quantity import share_of
+from webhook._model.wording import count
+from webhook._placement.place import Placement
+from webhook._placement.spread import ceilings, host_port
+
+_MOST_NODES = 64  # Past that, replicas that fill every node are not worth a walk over the nodes.
+
+
+@check(
+    CheckId.ROLLOUT_DEADLOCK,
+    summary="The surge Pod has nowhere to go, and no old Pod may leave.",
+    denies_when="Never.",
+    false_alarms="An autoscaler that willrun cannot see into may add a node for the surge Pod; the warning says so.",
+)
+def rollout_deadlock(case: Case) -> Found:
+    """The workload starts, and its next rollout hangs. With three replicas or fewer, the default `maxUnavailable` of
+    25% rounds down to zero, so a new Pod must be ready before an old one stops. Anti-affinity, host ports, requests
+    that fill the nodes, or a ReadWriteOncePod claim can leave it no room.
+    """
+    workload, placement = case.workload, case.placement
+    if workload.kind is DAEMON_SET:
+        strategy = workload.spec.get("updateStrategy") or {}
+        surges = strategy.get("type") != "OnDelete" and share_of(dig(strategy, "rollingUpdate", "maxSurge"), 1)
+        if surges and (port := host_port(workload)):
+            yield Finding(
+                CheckId.ROLLOUT_DEADLOCK,
+                ("spec", "updateStrategy"),
+                f"A rollout will hang: maxSurge starts the new Pod beside the old, which holds host port {port[1]}.",
+                "Set spec.updateStrategy.rollingUpdate: {maxSurge: 0, maxUnavailable: 1}",
+            )
+    elif workload.kind is DEPLOYMENT and isinstance(placement, Placement) and placement.nodes and workload.replicas > 0:
+        strategy = workload.spec.get("strategy") or {}
+        rolling = {"maxSurge": "25%", "maxUnavailable": "25%"} | (strategy.get("rollingUpdate") or {})
+        if (
+            strategy.get("type") != "Recreate"
+            and share_of(rolling["maxUnavailable"], workload.replicas, round_up=False) == 0
+            and share_of(rolling["maxSurge"], workload.replicas)
+            and (reason := next(_reasons(case, placement), None))
+        ):
+            yield Finding(
+                CheckId.ROLLOUT_DEADLOCK,
+                ("spec", "strategy"),
+                f"A rollout will hang: maxUnavailable comes to 0, and the surge Pod has no room, since {reason}.",
+                "Set spec.strategy.rollingUpdate.maxUnavailable: 1",
+            )
+
+
+def _reasons(case: Case, placement: Placement) -> Iterator[str]:
+    for _, name in case.workload.claims():
+        claim = case.facts.get(CLAIM, case.workload.namespace, name)
+        if "ReadWriteOncePod" in (dig(claim, "spec", "accessModes") or ()):
+            yield f"claim {name} is ReadWriteOncePod"
+    replicas = case.workload.replicas
+    found = ceilings(placement.demand, placement.nodes, placement.index, replicas + 1)
+    reason = next((ceiling.reason for ceiling in found if ceiling.pods == replicas and not ceiling.per_revision), None)
+    reason = reason or _fills_the_nodes(placement, replicas)
+    if reason and (capacity := case.capacity_with_no_pool()):
+        yield f"{reason} (unless {capacity.unseen} adds a node)" if capacity.unseen else reason
+
+
+def _fills_the_nodes(placement: Placement, replicas: int) -> str | None:
+    requests, index, size = placement.demand.requests, placement.index, placement.nodes.bit_count()
+    if not requests or size > min(replicas, _MOST_NODES) or placement.nodes & index.with_key(Trait.UNMEASURED):
+        return None
+    room = sum(
+        min(node.allocatable.get(name, 0) // amount for name, amount in requests.items())
+        for node in index.each(placement.nodes)
+    )
+    return (
+        f"its requests let {count(size, 'eligible node')} hold only {count(room, 'Pod')}" if room == replicas else None
+    )

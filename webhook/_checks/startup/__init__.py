@@ -1,0 +1,1 @@
+"""Checks on whether the Pod is created, and its containers start."""

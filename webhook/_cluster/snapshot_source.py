@@ -1,0 +1,106 @@
+"""Facts from objects that were read from files."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from webhook._cluster.stores import NodeStore, ObjectStore
+from webhook._facts.node_index import NodeIndex
+from webhook._facts.queries import Get, IsCurrent, List, Query, answered
+from webhook._files.object_files import read_objects
+from webhook._model.image_names import ImageName
+from webhook._model.kinds import CONFIG_MAP, NODE, Kind, kind_of
+from webhook._model.knowledge import Cause, Unknown
+from webhook._model.objects import Json, dig, name_of, namespace_of
+from webhook._policy.parse import POLICY_CONFIG_MAP, POLICY_KEY, parse_policy
+from webhook._policy.schema import Policy
+
+# `willrun snapshot` starts its list with one object of this kind, which says what was listed and holds the policy.
+HEADER = Kind("Snapshot", "willrun.dev", "snapshots", namespaced=False)
+
+
+class SnapshotError(Exception):
+    pass
+
+
+class Snapshot:
+    """A ClusterSource. A kind with no object in it is unknown, unless a header says that it was listed."""
+
+    def __init__(self, objects: Iterable[Json]) -> None:
+        by_kind: defaultdict[Kind, list[Json]] = defaultdict(list)
+        self._header: Json = {}
+        for obj in objects:
+            if kind := kind_of(obj.get("apiVersion"), obj.get("kind")):
+                by_kind[kind].append(obj)
+            elif obj.get("kind") == HEADER.name and str(obj.get("apiVersion")).startswith(f"{HEADER.group}/"):
+                self._header = obj
+        self._nodes = NodeStore()
+        self._stores = {kind: ObjectStore(kind) for kind in (*by_kind, *_listed(self._header))}
+        for kind, found in by_kind.items():
+            _fill(self._nodes if kind is NODE else self._stores[kind], kind, found)
+        self._policies = {
+            namespace_of(found): dig(found, "data", POLICY_KEY)
+            for found in by_kind.get(CONFIG_MAP, ())
+            if name_of(found) == POLICY_CONFIG_MAP
+        }
+        self._unknowns: dict[Kind, tuple[Unknown]] = {}
+
+    def policy(self, namespace: str) -> Policy:
+        """The one in the policy's ConfigMap, else the header's, else the defaults. Raises PolicyError."""
+        if text := self._policies.get(namespace):
+            return parse_policy(str(text), f"the ConfigMap {POLICY_CONFIG_MAP}")
+        return parse_policy(orjson.dumps(self._header.get("policy")), "the snapshot's policy")
+
+    def knows(self, kind: Kind) -> bool:
+        return kind in self._stores
+
+    def nodes(self) -> NodeIndex | Unknown:
+        return self._nodes.index if self.knows(NODE) else self._unknown(NODE)[0]
+
+    def some_node_lists(self, image: ImageName) -> bool:
+        return self._nodes.lists(image)
+
+    def recall(self, query: Query) -> tuple[Any]:
+        if isinstance(query, (Get, List)):
+            store = self._stores.get(query.kind)
+            if store is None:
+                return self._unknown(query.kind)
+            return (store.get(query.namespace, query.name) if isinstance(query, Get) else store.select(query),)
+        # It is as current as it will ever be, and cannot say who may read what.
+        return (isinstance(query, IsCurrent),)
+
+    def ask(self, query: Query, deadline: float) -> Future[Any]:
+        return answered(self.recall(query)[0])
+
+    def _unknown(self, kind: Kind) -> tuple[Unknown]:
+        if kind not in self._unknowns:
+            self._unknowns[kind] = (Unknown(Cause.NOT_IN_SNAPSHOT, f"the cluster state has no {kind.plural}"),)
+        return self._unknowns[kind]
+
+
+def read_snapshot(path: Path) -> Snapshot:
+    return Snapshot(read_objects(path))
+
+
+def _listed(header: Json) -> list[Kind]:
+    if header and header["apiVersion"] != HEADER.api_version():
+        raise SnapshotError(
+            f"the snapshot is of version {header['apiVersion']} and this willrun reads {HEADER.api_version()}; "
+            "take it again, or upgrade willrun"
+        )
+    entries = header["listed"] if isinstance(header.get("listed"), list) else ()
+    return [kind for entry in entries if (kind := kind_of(dig(entry, "apiVersion"), dig(entry, "kind")))]
+
+
+def _fill(store: NodeStore | ObjectStore, kind: Kind, objects: list[Json]) -> None:
+    remaining = iter(objects)
+    try:
+        store.replace(remaining)
+    except (ValueError, TypeError, AttributeError) as error:
+        culprit = objects[-1 - sum(1 for _ in remaining)]
+        reason = error if isinstance(error, ValueError) else "a field has the wrong type"
+        raise SnapshotError(f"{kind.name} {name_of(culprit)} in the cluster state cannot be read: {reason}") from error

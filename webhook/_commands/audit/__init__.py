@@ -1,0 +1,1 @@
+"""`willrun audit`: judging what already runs."""

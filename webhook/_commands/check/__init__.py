@@ -1,0 +1,1 @@
+"""`willrun check`: judging files before they reach a cluster."""

@@ -1,0 +1,48 @@
+"""Image sources for a batch."""
+
+import threading
+from concurrent.futures import Future
+from typing import Any
+
+from webhook._facts.queries import answered
+from webhook._model.image_facts import ContentQuery, ImageQuery, ImageSource
+from webhook._model.knowledge import Cause, Unknown
+from webhook._policy.schema import Policy
+
+OFFLINE_NOTE = "No registry was asked (--offline), so images were not looked up."
+_OFFLINE = Unknown(Cause.SKIPPED, "--offline")
+
+
+class Offline:
+    def recall(self, query: ImageQuery | ContentQuery) -> tuple[Unknown]:
+        return (_OFFLINE,)
+
+    def ask(self, query: ImageQuery | ContentQuery, deadline: float) -> Future[Any]:
+        return answered(_OFFLINE)
+
+
+class AskOnce:
+    """A thousand workloads with one image cost one question, and all get the same answer."""
+
+    def __init__(self, source: ImageSource) -> None:
+        self._source = source
+        self._asked: dict[ImageQuery | ContentQuery, Future[Any]] = {}
+        self._lock = threading.Lock()
+
+    def recall(self, query: ImageQuery | ContentQuery) -> tuple[Any] | None:
+        future = self._asked.get(query)
+        return (future.result(),) if future and future.done() else None
+
+    def ask(self, query: ImageQuery | ContentQuery, deadline: float) -> Future[Any]:
+        with self._lock:
+            if query not in self._asked:
+                self._asked[query] = self._source.ask(query, deadline)
+            return self._asked[query]
+
+
+def open_images(policy: Policy, *, offline: bool) -> ImageSource:
+    if offline:
+        return Offline()
+    from webhook._registry.source import Registries  # Slow to import, and --offline is meant to be quick.
+
+    return AskOnce(Registries(lambda: policy.registries))

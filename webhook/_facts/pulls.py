@@ -1,0 +1,111 @@
+"""Which images a workload pulls, and with which pull secrets."""
+
+import re
+from typing import NamedTuple
+
+import orjson
+
+from webhook._facts.facts import Facts
+from webhook._facts.queries import PULL_SECRET_FIELD, List
+from webhook._model.image_facts import Image, ImageQuery, PullSecret
+from webhook._model.image_names import ImageName, InvalidImageNameError, parse_image_name
+from webhook._model.kinds import IMAGE_STREAM, SECRET, SERVICE_ACCOUNT
+from webhook._model.knowledge import PENDING, Unknown
+from webhook._model.objects import annotations_of, dig, name_of
+from webhook._model.workload import ImageUse, Workload
+
+_RESOLVE_NAMES = "alpha.image.policy.openshift.io/resolve-names"
+_TRIGGERS = "image.openshift.io/triggers"
+_TRIGGER_PATH = re.compile(r'\.(initContainers|containers)\[(?:(\d{1,4})|\?\(@\.name\s*==\s*\\?"([^"\\]*)\\?"\))\]')
+
+
+class Keychain(NamedTuple):
+    """The pull secrets that the kubelet would have for a workload's Pods."""
+
+    namespace: str
+    secrets: tuple[PullSecret, ...]
+    gap: Unknown | None  # Why there may be more.
+    absent: tuple[str, ...]  # What the workload names and may be applied next, as in "Secret pull".
+
+    def query(self, name: ImageName) -> ImageQuery:
+        return ImageQuery(name, self.namespace, self.secrets)
+
+    def look_up(self, name: ImageName, facts: Facts, *, fresh: bool = False) -> Image | Unknown | None:
+        if self.gap is PENDING:
+            return PENDING
+        answer = facts.image(self.query(name), fresh=fresh)
+        # Some registries answer 404 for what the caller may not see.
+        return self.gap if answer is None else answer
+
+
+def read_keychain(workload: Workload, facts: Facts) -> Keychain:
+    gaps: list[Unknown] = []
+    absent: list[str] = []
+    references = workload.pod_spec.get("imagePullSecrets")
+    if not references:
+        query = List(SERVICE_ACCOUNT, workload.namespace, name=workload.service_account)
+        accounts = facts.ambient(query)
+        if accounts == () and query.name != "default":  # It may be a moment old.
+            accounts = facts.ambient(query, fresh=facts.strict)
+        if isinstance(accounts, Unknown):
+            gaps.append(accounts)
+        elif accounts:
+            references = accounts[0].get("imagePullSecrets")
+        elif query.name != "default":
+            absent.append(f"ServiceAccount {query.name}")
+    secrets: list[PullSecret] = []
+    for name in dict.fromkeys(reference["name"] for reference in references or () if reference.get("name")):
+        secret = facts.get(SECRET, workload.namespace, name)
+        pull_secret = secret.get(PULL_SECRET_FIELD) if isinstance(secret, dict) else secret
+        if isinstance(pull_secret, Unknown):
+            gaps.append(pull_secret)
+        elif pull_secret:
+            secrets.append(pull_secret)
+        elif secret is None:
+            absent.append(f"Secret {name}")
+    gap = PENDING if PENDING in gaps else next(iter(gaps), None)
+    return Keychain(workload.namespace, tuple(secrets), gap, tuple(absent))
+
+
+def real_images(workload: Workload, facts: Facts) -> list[ImageUse]:
+    """The workload's images, less the placeholders that something else fills in."""
+    annotations = annotations_of(workload.raw)
+    triggered = _triggered(workload, annotations[_TRIGGERS]) if annotations.get(_TRIGGERS) else ()
+    resolves_names = "*" in (annotations.get(_RESOLVE_NAMES), workload.pod_annotations.get(_RESOLVE_NAMES))
+    return [
+        use
+        for use in workload.images
+        if use.text != "auto"  # Istio's injector replaces it.
+        and use.key not in triggered
+        and ("/" in use.text or not (resolves_names or _may_be_image_stream(use.text, workload.namespace, facts)))
+    ]
+
+
+def pulled_name(use: ImageUse) -> ImageName | None:
+    """None for an image that is never pulled, or cannot be."""
+    if use.pull_policy == "Never":
+        return None
+    try:
+        return parse_image_name(use.text)
+    except InvalidImageNameError:
+        return None
+
+
+def _may_be_image_stream(text: str, namespace: str, facts: Facts) -> bool:
+    streams = facts.ambient(List(IMAGE_STREAM, namespace))
+    if isinstance(streams, Unknown):
+        return True
+    name = re.split("[:@]", text, maxsplit=1)[0]
+    return any(name_of(stream) == name and dig(stream, "spec", "lookupPolicy", "local") for stream in streams)
+
+
+def _triggered(workload: Workload, annotation: str) -> set[str]:
+    """The containers whose image an OpenShift trigger overwrites. Pinning one would start an update loop."""
+    try:
+        paths = [_TRIGGER_PATH.search(trigger["fieldPath"]) for trigger in orjson.loads(annotation)]
+    except (ValueError, TypeError, KeyError):
+        paths = [None]
+    if not all(paths):
+        return {use.key for use in workload.images}
+    by_position = {container.path[-2:]: container.name for container in workload.containers}
+    return {path[3] or by_position.get((path[1], int(path[2] or 0)), "") for path in paths if path}

@@ -1,0 +1,244 @@
+"""The smallest edits that get a Pod placed.
+
+One node is chosen, by keeping every part of the demand that can be kept, and each edit is derived from that node.
+So the edits are enough together, even when the spec has several faults.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from webhook._facts.node_index import NodeIndex, NodeSet
+from webhook._facts.nodes import HOSTNAME_LABEL, Taint, Trait, is_extended
+from webhook._model.objects import Json, Path, dotted
+from webhook._model.quantity import Amounts, format_quantity
+from webhook._model.wording import flow, nearest
+from webhook._model.workload import Container, Workload
+from webhook._placement.constraints import Constraint, Requirement, Source, Term, label_is
+from webhook._placement.demand import Demand, hard_spreads
+from webhook._placement.filters import Misfit, offering, selected_nodes, tolerated_nodes
+from webhook._placement.pools import Pool
+from webhook._placement.resources import PodResources
+from webhook._placement.taints import by_untolerated, fewest_first, read_tolerations, toleration_for, untolerated
+
+_NEIGHBOURS = 64  # Bounds the search for a near value, since hostnames come in thousands.
+_MOST_EDITS = 12  # Nobody pastes more, and a part of a fix is no fix.
+
+
+def add_tolerations(spec_path: Path, taints: tuple[Taint, ...]) -> list[str]:
+    return [f"Add to {dotted((*spec_path, 'tolerations'))}: {flow(toleration_for(taint))}" for taint in taints]
+
+
+def set_field(path: Path, value: object) -> str:
+    return f"Set {dotted(path)}: {flow(value)}"
+
+
+def near_label(wanted: Requirement, nodes: NodeSet, index: NodeIndex) -> tuple[str, str] | None:
+    """The real label, on one of `nodes`, that a requirement is most likely a slip for."""
+    if wanted.operator not in ("In", "Exists"):
+        return None
+    key = wanted.key if index.with_key(wanted.key) else nearest(wanted.key, index.keys())
+    if key is None or not nodes & index.with_key(key):
+        return None
+    if wanted.operator == "Exists":
+        return key, index.first(nodes & index.with_key(key)).labels[key]
+    for value in wanted.values[:_NEIGHBOURS]:
+        real = [real for real in index.values_around(key, value, _NEIGHBOURS) if nodes & index.with_label(key, real)]
+        if (near := nearest(value, real)) is not None:
+            return key, near
+    return None
+
+
+def smallest_fix(misfit: Misfit, index: NodeIndex) -> list[str]:
+    """One edit a line. Empty when no edit of the workload can help."""
+    demand = misfit.demand
+    if misfit.constraint is None and not misfit.left.nodes:
+        pool = min(
+            misfit.left.pools,
+            key=lambda pool: (
+                fewest_first(untolerated(pool.taints, demand.tolerations)),
+                -pool.allocatable.get(misfit.resource, 0),
+            ),
+        )
+        return _fit_onto(demand, pool.taints, _room_in(pool, demand))
+    if edits := _onto_a_pool_by_respelling(misfit, index):
+        return edits
+
+    nodes = selected_nodes((constraint for constraint in demand.constraints if not constraint.is_editable), index)
+    for resource, amount in demand.resources.overhead.items():
+        nodes &= index.offering(resource, amount)
+    if not nodes:
+        return []
+    nodes = nodes & selected_nodes(demand.doubtful, index) or nodes
+    broken: list[tuple[Constraint, int]] = []
+    for constraint in demand.constraints:
+        if matching := nodes & constraint.nodes(index):
+            nodes = matching
+            continue
+        attempts = [_approach(term, nodes, index) for term in constraint.terms]
+        position = min(range(len(attempts)), key=lambda position: attempts[position][0])
+        nodes = attempts[position][1]
+        broken.append((constraint, position))
+    if any(constraint.source is Source.NODE_NAME for constraint, _ in broken):
+        demand = replace(demand, tolerations=read_tolerations(demand.workload.tolerations))
+
+    nodes = _best_of(nodes, demand, index)
+    node = index.first(nodes)
+    selectors = [(constraint, position) for constraint, position in broken if constraint.source is not Source.TOPOLOGY]
+    edits = [
+        edit for constraint, position in selectors for edit in _relabel(constraint, position, nodes & -nodes, index)
+    ]
+    edits += _respread(demand, [constraint for constraint, _ in broken], nodes & -nodes, index)
+    short = [name for name in demand.requests if not nodes & offering(demand, name, index)]
+    edits += _fit_onto(demand, node.taints, {name: node.allocatable.get(name, 0) for name in short})
+    if len(edits := list(dict.fromkeys(edits))) > _MOST_EDITS:
+        return [f"Rework the spec: even the closest node, {node.name}, is {len(edits)} edits away."]
+    return edits
+
+
+def _onto_a_pool_by_respelling(misfit: Misfit, index: NodeIndex) -> list[str]:
+    """For a selector's value that is a slip for the label of a pool, which may have no node to derive edits from."""
+    slip, demand = misfit.constraint, misfit.demand
+    if slip is None or slip.source is not Source.SELECTOR:
+        return []
+    ((wanted,),) = slip.terms
+    if near_label(wanted, misfit.left.nodes, index):
+        return []
+    value = nearest(wanted.values[0], [value for pool in misfit.left.pools for value in pool.values(wanted.key)])
+    respelled = [replace(one, terms=label_is(wanted.key, value)) if one is slip else one for one in demand.constraints]
+    for pool in misfit.left.pools:
+        if value in pool.values(wanted.key) and pool.admits(respelled):
+            return [set_field(slip.path, value), *_fit_onto(demand, pool.taints, _room_in(pool, demand))]
+    return []
+
+
+def _room_in(pool: Pool, demand: Demand) -> Amounts:
+    return {name: pool.allocatable.get(name, 0) for name, size in demand.requests.items() if not pool.holds(name, size)}
+
+
+def _approach(term: Term, nodes: NodeSet, index: NodeIndex) -> tuple[float, NodeSet]:
+    """How far a term is from matching, and the nodes that come closest."""
+    failed = []
+    for wanted in term:
+        if matching := nodes & wanted.nodes(index):
+            nodes = matching
+        else:
+            failed.append(wanted)
+    distance = 0.0 if term else float("inf")
+    for wanted in failed:
+        near = near_label(wanted, nodes, index)
+        if near and wanted.operator == "In":
+            nodes &= index.with_label(*near)
+        else:
+            nodes = nodes & index.with_key(near[0] if near else wanted.key) or nodes
+        distance += 0.5 if near else 1
+    return distance, nodes
+
+
+def _best_of(nodes: NodeSet, demand: Demand, index: NodeIndex) -> NodeSet:
+    preferences = [
+        *(index.offering(name, 1) for name in demand.requests if is_extended(name)),
+        ~index.with_key(Trait.UNSETTLED),
+        tolerated_nodes(demand, index),
+        *(offering(demand, name, index) for name in demand.requests),
+        *by_untolerated(index, demand.tolerations).values(),
+    ]
+    for preferred in preferences:
+        nodes = nodes & preferred or nodes
+    for name in demand.requests:
+        if not nodes & offering(demand, name, index):
+            nodes = index.largest(name, nodes)
+    return nodes
+
+
+def _relabel(constraint: Constraint, position: int, node: NodeSet, index: NodeIndex) -> Iterator[str]:
+    labels, path, term = index.first(node).labels, constraint.path, constraint.terms[position]
+
+    def corrected(wanted: Requirement) -> Requirement | None:
+        if wanted.holds(labels.get(wanted.key)):
+            return wanted
+        if wanted.operator == "In" and wanted.key in labels:
+            return Requirement(wanted.key, "In", (labels[wanted.key],))
+        near = near_label(wanted, node, index)
+        return near and Requirement(near[0], wanted.operator, (near[1],) if wanted.operator == "In" else ())
+
+    fixed = [requirement for wanted in term if (requirement := corrected(wanted))]
+    if not fixed or constraint.source is Source.OS:
+        yield f"Remove {dotted(path)}"
+    elif constraint.source is Source.AFFINITY:
+        yield set_field((*path, "nodeSelectorTerms", position), _as_term(fixed))
+    elif constraint.source is Source.NODE_NAME or fixed[0].key == term[0].key:
+        yield set_field(path, fixed[0].values[0])
+    else:
+        yield f"Remove {dotted(path)}"
+        yield set_field((*path[:-1], fixed[0].key), fixed[0].values[0])
+
+
+def _respread(demand: Demand, broken: list[Constraint], node: NodeSet, index: NodeIndex) -> Iterator[str]:
+    """Removing an entry would renumber the others, and the API server refuses two hard spreads over one key."""
+    taken = {spread.get("topologyKey") for _, spread in hard_spreads(demand.workload)}
+    for constraint in broken:
+        if constraint.source is not Source.TOPOLOGY:
+            continue
+        near = near_label(constraint.terms[0][0], node, index)
+        if "topologySpreadConstraints" not in constraint.path:
+            yield set_field(constraint.path, near[0] if near else HOSTNAME_LABEL)
+        elif near and near[0] not in taken:
+            taken.add(near[0])
+            yield set_field(constraint.path, near[0])
+        else:
+            yield set_field((*constraint.path[:-1], "whenUnsatisfiable"), "ScheduleAnyway")
+            if "minDomains" in dict(hard_spreads(demand.workload))[constraint.path[:-1]]:
+                yield f"Remove {dotted((*constraint.path[:-1], 'minDomains'))}"
+
+
+def _as_term(requirements: list[Requirement]) -> Json:
+    term: Json = {}
+    for key, operator, values in requirements:
+        field, key = ("matchFields", "metadata.name") if key == Trait.NAME else ("matchExpressions", key)
+        term.setdefault(field, []).append({"key": key, "operator": operator, **({"values": values} if values else {})})
+    return term
+
+
+def _fit_onto(demand: Demand, taints: tuple[Taint, ...], room: Amounts) -> list[str]:
+    edits = add_tolerations(demand.workload.spec_path, untolerated(taints, demand.tolerations))
+    for resource, allocatable in room.items():
+        budget = allocatable - demand.resources.overhead.get(resource, 0)
+        if budget < 0:
+            return []
+        edits += shrink(demand.workload, demand.resources, resource, budget)
+    return edits
+
+
+def shrink(workload: Workload, resources: PodResources, resource: str, budget: int) -> Iterator[str]:
+    """The edits that bring a Pod's request down to `budget`, taken from its largest containers first."""
+
+    def request(path: Path, amount: int) -> Iterator[str]:
+        quantity = format_quantity(resource, amount)
+        yield set_field((*path, "resources", "requests", resource), quantity)
+        if is_extended(resource) or resource.startswith("hugepages-"):  # These cannot be overcommitted.
+            yield set_field((*path, "resources", "limits", resource), quantity)
+
+    # Beside pod-level limits, a pod-level request that is left out would follow the containers' edits.
+    is_pod_level = resource in resources.pod_requests or (resources.pod_limits and resource in ("cpu", "memory"))
+    if is_pod_level and workload.pod_requests.get(resource) != budget:
+        yield from request(workload.spec_path, budget)
+    containers = resources.containers
+    running = [container for container in containers if not container.exits_before_start]
+    amounts = {container.path: container.requests.get(resource, 0) for container in containers}
+
+    def size(container: Container) -> int:
+        return amounts[container.path]
+
+    excess = sum(map(size, running)) - budget
+    for container in sorted(running, key=size, reverse=True):
+        cut = max(0, min(excess, size(container)))
+        amounts[container.path] -= cut
+        excess -= cut
+    sidecars = 0
+    for container in containers:
+        if container.exits_before_start:
+            amounts[container.path] = min(size(container), budget - sidecars)
+        else:
+            sidecars += size(container)
+        if size(container) < container.requests.get(resource, 0):
+            yield from request(container.path, size(container))

@@ -1,0 +1,41 @@
+"""Results for a script. docs/cli.md describes the fields."""
+
+import json
+
+from webhook._model.objects import Json, Path, dotted
+from webhook._report.report import Entry, Report
+
+
+def render(report: Report) -> str:
+    document = {
+        "findings": [
+            {
+                "check": verdict.finding.check,
+                "action": verdict.action,
+                **_where(judged, verdict.finding.path),
+                "path": dotted(verdict.finding.path),
+                "message": verdict.finding.message,
+                "fix": verdict.finding.fix,
+            }
+            for judged, verdict in report.verdicts()
+        ],
+        "changes": [
+            {**_where(judged), "changes": judged.changes, **({"diff": judged.diff} if judged.diff else {})}
+            for judged in report.entries
+            if judged.changes or judged.diff
+        ],
+        "unchecked": [{**_where(judged), "reasons": judged.unchecked} for judged in report.entries if judged.unchecked],
+        "errors": [
+            *({"file": error.source, "line": error.line, "message": error.cause} for error in report.errors),
+            *({"message": failure} for failure in report.failures),
+        ],
+        "notes": report.notes,
+        "summary": {"checked": len(report.entries), "deny": report.count("deny"), "warn": report.count("warn")},
+    }
+    return json.dumps(document, indent=2)
+
+
+def _where(judged: Entry, path: Path = ()) -> Json:
+    subject, place = judged.subject, judged.place(path)
+    identity = {"kind": subject.kind, "namespace": subject.namespace, "name": subject.name}
+    return {**identity, "file": place[0], "line": place[1]} if place else identity

@@ -1,0 +1,54 @@
+"""Results for a test dashboard: a suite for each file or namespace, a case for each object."""
+
+from collections import defaultdict
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from webhook._model.findings import Action, Verdict
+from webhook._model.objects import dotted
+from webhook._report.as_text import printable
+from webhook._report.report import Entry, Report
+
+
+def render(report: Report, failing: frozenset[Action]) -> str:
+    """A case fails on the findings that fail the run. The others are its output."""
+    cases: defaultdict[str, list[Element]] = defaultdict(list)
+    for judged in report.entries:
+        group = printable(judged.document.source if judged.document else judged.subject.namespace)
+        cases[group].append(_case(judged, group, failing))
+    for error in report.errors:
+        group = printable(error.source)
+        case = Element("testcase", classname=group, name=f"line {error.line}" if error.line else "file")
+        SubElement(case, "error", message=printable(error.cause)).text = printable(str(error))
+        cases[group].append(case)
+
+    root = Element("testsuites", name="willrun")
+    for group, members in cases.items():
+        SubElement(root, "testsuite", name=group).extend(members)
+    if report.notes:
+        notes = SubElement(SubElement(root, "testsuite", name="notes"), "system-out")
+        notes.text = "\n".join(map(printable, report.notes))
+    for counting in (root, *root):
+        for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+            counting.set(attribute, str(len(list(counting.iter(tag)))))
+    indent(root)
+    # In ASCII, so that it stays valid whichever encoding the shell's redirection picks.
+    return tostring(root, xml_declaration=False).decode()
+
+
+def _case(judged: Entry, group: str, failing: frozenset[Action]) -> Element:
+    case = Element("testcase", classname=group, name=printable(str(judged.subject)))
+    if failures := [verdict for verdict in judged.verdicts if verdict.action in failing]:
+        first = failures[0].finding
+        failure = SubElement(case, "failure", type=first.check, message=printable(f"{first.check}: {first.message}"))
+        failure.text = "\n\n".join(_describe(judged, verdict) for verdict in failures)
+    output = [_describe(judged, verdict) for verdict in judged.verdicts if verdict.action not in failing]
+    output += (f"Not checked: {printable(reason)}" for reason in judged.unchecked)
+    if output:
+        SubElement(case, "system-out").text = "\n\n".join(output)
+    return case
+
+
+def _describe(judged: Entry, verdict: Verdict) -> str:
+    finding, place = verdict.finding, judged.place(verdict.finding.path)
+    heading = f"{f'{place[0]}:{place[1]}: ' if place else ''}{verdict.action}: {dotted(finding.path)}"
+    return "\n".join(map(printable, [heading, f"{finding.check}: {finding.message}", *finding.fix.splitlines()]))

@@ -1,0 +1,75 @@
+"""Results for code scanning, as SARIF 2.1.0."""
+
+import hashlib
+import json
+from pathlib import Path
+from urllib.parse import quote
+
+from webhook import __version__
+from webhook._checks.framework.catalogue import CHECKS
+from webhook._model.findings import Verdict
+from webhook._model.objects import Json, dotted
+from webhook._report.check_reference import explain
+from webhook._report.report import Entry, Report
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_LEVELS = {"deny": "error", "warn": "warning"}
+_RULE_INDEXES = {check.id: index for index, check in enumerate(CHECKS)}
+
+
+def render(report: Report) -> str:
+    rules = [
+        {
+            "id": check.id,
+            "shortDescription": {"text": check.summary},
+            "fullDescription": {"text": check.details},
+            "help": {"text": explain(check), "markdown": explain(check)},
+        }
+        for check in CHECKS
+    ]
+    notifications = [
+        *(
+            {"level": "error", "message": _message(error.cause), "locations": [_in_file(error.source, error.line)]}
+            for error in report.errors
+        ),
+        *({"level": "error", "message": _message(failure)} for failure in report.failures),
+        *({"level": "warning", "message": _message(f"Not checked: {reason}")} for reason in report.unchecked()),
+        *({"level": "note", "message": _message(note)} for note in report.notes),
+    ]
+    is_complete = not (report.errors or report.failures)
+    run = {
+        "tool": {"driver": {"name": "willrun", "version": __version__, "rules": rules}},
+        "invocations": [{"executionSuccessful": is_complete, "toolExecutionNotifications": notifications}],
+        "results": [_result(judged, verdict) for judged, verdict in report.verdicts()],
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _result(judged: Entry, verdict: Verdict) -> Json:
+    finding, subject = verdict.finding, judged.subject
+    logical = {"name": subject.name, "fullyQualifiedName": str(subject), "kind": "resource"}
+    place = judged.place(finding.path)
+    # Without the line, so that an alert survives edits above it.
+    fingerprint = hashlib.sha256(f"{subject} {finding.check} {finding.subject}".encode()).hexdigest()
+    return {
+        "ruleId": finding.check,
+        "ruleIndex": _RULE_INDEXES[finding.check],
+        "level": _LEVELS[verdict.action],
+        "message": _message(f"{subject}: {finding.message}\n{finding.fix}"),
+        "locations": [{**(_in_file(*place) if place else {}), "logicalLocations": [logical]}],
+        "partialFingerprints": {"willrun/v1": fingerprint},
+        "properties": {"path": dotted(finding.path)},
+    }
+
+
+def _message(text: str) -> Json:
+    return {"text": text}
+
+
+def _in_file(source: str, line: int | None) -> Json:
+    """Relative to the working directory where it can be, since that is how a repository's files are matched."""
+    path = Path(source)
+    if path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, **({"region": {"startLine": line}} if line else {})}}

@@ -1,0 +1,65 @@
+"""Results for a person. Colour is always written; click takes it out where it is not wanted."""
+
+from collections.abc import Iterator
+
+from click import style
+
+from webhook._model.objects import dotted
+from webhook._model.wording import count, one_line
+from webhook._report.report import Entry, Report
+
+_ACTION_COLOURS = {"deny": "red", "warn": "yellow"}
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_MAX_UNCHECKED = 20
+_MAX_LINE = 2000
+
+
+def render(report: Report) -> str:
+    blocks = [block for judged in report.entries for block in _blocks(judged)]
+    return "\n\n".join([*blocks, "\n".join([*_remarks(report), _summary(report)])])
+
+
+def printable(text: str) -> str:
+    """A name from a file or a cluster must not steer the terminal, start a line or break XML."""
+    return one_line(text, _MAX_LINE)
+
+
+def _blocks(judged: Entry) -> Iterator[str]:
+    subject = printable(str(judged.subject))
+    for verdict in judged.verdicts:
+        finding = verdict.finding
+        action = style(verdict.action, fg=_ACTION_COLOURS[verdict.action], bold=True)
+        field = style(f" ({printable(dotted(finding.path))})", dim=True) if finding.path else ""
+        lines = [f"{_prefix(judged.place(finding.path))}{action}: {style(subject, bold=True)}{field}"]
+        lines.append(f"  {finding.check}: {printable(finding.message)}")
+        lines += (style(f"  {printable(step)}", fg="green") for step in finding.fix.splitlines())
+        yield "\n".join(lines)
+    if judged.diff:
+        lines = [f"{_prefix(judged.place())}{style('change', fg='cyan', bold=True)}: {style(subject, bold=True)}"]
+        lines += (f"  {printable(change)}" for change in judged.changes)
+        lines += (style(printable(line), fg=_DIFF_COLOURS.get(line[:1])) for line in judged.diff.splitlines())
+        yield "\n".join(lines)
+
+
+def _prefix(place: tuple[str, int] | None) -> str:
+    return f"{printable(place[0])}:{place[1]}: " if place else ""
+
+
+def _remarks(report: Report) -> Iterator[str]:
+    unchecked = report.unchecked()
+    for reason, objects in unchecked.most_common(_MAX_UNCHECKED):
+        yield f"Not checked ({count(objects, 'object')}): {printable(reason)}"
+    if len(unchecked) > _MAX_UNCHECKED:
+        yield f"Not checked for {len(unchecked) - _MAX_UNCHECKED} more reasons; -o json lists them."
+    yield from map(printable, report.notes)
+
+
+def _summary(report: Report) -> str:
+    denials, warnings = report.count("deny"), report.count("warn")
+    found = f"{count(denials, 'denial')}, {count(warnings, 'warning')}" if denials or warnings else "no findings"
+    summary = f"Checked {count(len(report.entries), 'object')}: {found}." if report.entries else "Nothing was checked."
+    if unshown := sum(bool(judged.changes and not judged.diff) for judged in report.entries):
+        summary += f" The webhook would change {unshown}; --diff shows how."
+    if report.errors:
+        summary += f" {count(len(report.errors), 'error')} in the input."
+    return style(summary, bold=True)

@@ -1,1 +1,0 @@
-"""Judging files before they reach a cluster, and what already runs in one."""
