@@ -54,6 +54,18 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csidrivers]
     verbs: [get, list, watch]
+  # Whether a device that a Pod claims is on offer, and on which nodes.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+    verbs: [get, list, watch]
+  # Kueue adds selectors and tolerations to what it queues.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues]
+    verbs: [get, list, watch]
+  # The sign that a second scheduler runs.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list]
   # Whether the class is in the Pod's own namespace, and which Secrets it creates.
   - apiGroups: [secrets-store.csi.x-k8s.io]
     resources: [secretproviderclasses]
@@ -76,10 +88,44 @@ rules:
   - apiGroups: [batch]
     resources: [jobs, cronjobs]
     verbs: [get, list]
-  # To name the webhooks that may be behind a ReplicaSet storm.
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
+  # Custom workloads: as owners of Pods, and for the audit.
+  - apiGroups: [""]
+    resources: ["replicationcontrollers"]
     verbs: [get, list]
+  - apiGroups: ["apps.kruise.io"]
+    resources: ["clonesets","statefulsets","daemonsets"]
+    verbs: [get, list]
+  - apiGroups: ["apps.openshift.io"]
+    resources: ["deploymentconfigs"]
+    verbs: [get, list]
+  - apiGroups: ["argoproj.io"]
+    resources: ["rollouts"]
+    verbs: [get, list]
+  - apiGroups: ["batch.volcano.sh"]
+    resources: ["jobs"]
+    verbs: [get, list]
+  - apiGroups: ["jobset.x-k8s.io"]
+    resources: ["jobsets"]
+    verbs: [get, list]
+  - apiGroups: ["keda.sh"]
+    resources: ["scaledjobs"]
+    verbs: [get, list]
+  - apiGroups: ["kubeflow.org"]
+    resources: ["pytorchjobs"]
+    verbs: [get, list]
+  - apiGroups: ["leaderworkerset.x-k8s.io"]
+    resources: ["leaderworkersets"]
+    verbs: [get, list]
+  - apiGroups: ["ray.io"]
+    resources: ["rayclusters"]
+    verbs: [get, list]
+  - apiGroups: ["serving.knative.dev"]
+    resources: ["services"]
+    verbs: [get, list]
+  # What else may change a Pod after willrun has seen its template, or be behind a ReplicaSet storm.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, mutatingadmissionpolicies]
+    verbs: [get, list, watch]
   # Findings that no requester would read become Events on the workload.
   - apiGroups: [""]
     resources: [events]
@@ -102,6 +148,30 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [willrun]
     verbs: [get, watch, patch]
+---
+# To see the Pod that a workload would get, by creating it as a dry run.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: willrun-rehearsal
+  labels:
+    app.kubernetes.io/name: willrun
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+---
+# To give a Pod that was created while willrun was away the toleration that it missed.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: willrun-healing
+  labels:
+    app.kubernetes.io/name: willrun
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -158,3 +228,126 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: willrun}
 subjects:
   - {kind: ServiceAccount, name: willrun, namespace: willrun-system}
+---
+# The guard of willrun-rehearsal, and then its binding. Helm sorts objects by kind, but leaves a List in order.
+# So the right is complete only after its guard is created, and loses its role before its guard is deleted.
+apiVersion: v1
+kind: List
+metadata:
+  name: willrun-rehearsal
+items:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: willrun-rehearsal
+      labels:
+        app.kubernetes.io/name: willrun
+      annotations:
+        # Or AKS edits this object to leave out its own namespaces, and the next apply conflicts with that.
+        admissions.enforcer/disabled: "true"
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - apiGroups: [""]
+            apiVersions: ["*"]
+            resources: [pods]
+            operations: [CREATE]
+      matchConditions:
+        - name: from-willrun
+          expression: >-
+            request.userInfo.?username.orValue('') in ['system:serviceaccount:willrun-system:willrun', 'system:serviceaccount:willrun-system:willrun-audit']
+      validations:
+        - expression: request.?dryRun.orValue(false)
+          message: willrun may create a Pod only as a dry run
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: willrun-rehearsal
+      labels:
+        app.kubernetes.io/name: willrun
+      annotations:
+        # Or AKS edits this object to leave out its own namespaces, and the next apply conflicts with that.
+        admissions.enforcer/disabled: "true"
+    spec:
+      policyName: willrun-rehearsal
+      validationActions: [Deny]
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRoleBinding
+    metadata:
+      name: willrun-rehearsal
+      labels:
+        app.kubernetes.io/name: willrun
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: willrun-rehearsal}
+    subjects:
+      - {kind: ServiceAccount, name: willrun, namespace: willrun-system}
+      - {kind: ServiceAccount, name: willrun-audit, namespace: willrun-system}
+---
+# The guard of willrun-healing, and then its binding. Helm sorts objects by kind, but leaves a List in order.
+# So the right is complete only after its guard is created, and loses its role before its guard is deleted.
+apiVersion: v1
+kind: List
+metadata:
+  name: willrun-healing
+items:
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicy
+    metadata:
+      name: willrun-healing
+      labels:
+        app.kubernetes.io/name: willrun
+      annotations:
+        # Or AKS edits this object to leave out its own namespaces, and the next apply conflicts with that.
+        admissions.enforcer/disabled: "true"
+    spec:
+      failurePolicy: Fail
+      matchConstraints:
+        resourceRules:
+          - apiGroups: [""]
+            apiVersions: ["*"]
+            resources: [pods]
+            operations: [UPDATE]
+      matchConditions:
+        - name: from-willrun
+          expression: >-
+            request.userInfo.?username.orValue('') in ['system:serviceaccount:willrun-system:willrun']
+      validations:
+        - expression: oldObject.spec.?nodeName.orValue('') == ''
+          message: willrun may change a Pod only while it has no node
+        - expression: oldObject.spec.?tolerations.orValue([]).all(kept, kept in object.spec.?tolerations.orValue([]))
+          message: willrun may not change or remove a toleration
+        - expression: >-
+            [dyn(object.spec), dyn(oldObject.spec)].all(spec, spec.all(key,
+            key == 'tolerations' || dyn(object.spec)[?key] == dyn(oldObject.spec)[?key]))
+          message: willrun may change nothing in a Pod's spec but its tolerations
+        - expression: >-
+            [dyn(object.metadata), dyn(oldObject.metadata)].all(metadata, metadata.all(key,
+            key in ['annotations', 'generation', 'managedFields'] ||
+            dyn(object.metadata)[?key] == dyn(oldObject.metadata)[?key]))
+          message: willrun may change nothing in a Pod's metadata but its own annotation
+        - expression: >-
+            [object, oldObject].all(pod, pod.metadata.?annotations.orValue({}).all(key,
+            key == 'willrun.dev/mutations' ||
+            object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key]))
+          message: willrun may change no annotation but willrun.dev/mutations
+  - apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingAdmissionPolicyBinding
+    metadata:
+      name: willrun-healing
+      labels:
+        app.kubernetes.io/name: willrun
+      annotations:
+        # Or AKS edits this object to leave out its own namespaces, and the next apply conflicts with that.
+        admissions.enforcer/disabled: "true"
+    spec:
+      policyName: willrun-healing
+      validationActions: [Deny]
+  - apiVersion: rbac.authorization.k8s.io/v1
+    kind: ClusterRoleBinding
+    metadata:
+      name: willrun-healing
+      labels:
+        app.kubernetes.io/name: willrun
+    roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: willrun-healing}
+    subjects:
+      - {kind: ServiceAccount, name: willrun, namespace: willrun-system}

@@ -7,6 +7,9 @@ metadata:
   name: willrun
   labels:
     app.kubernetes.io/name: willrun
+  annotations:
+    # Or AKS edits this object to leave out its own namespaces, and the next apply conflicts with that.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: mutate.willrun.dev
     clientConfig:
@@ -58,6 +61,15 @@ webhooks:
         expression: >-
           request.resource.resource != 'pods' ||
           !object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue()
+      # Its own rehearsals and repairs: a review that waited for another review could use up every worker.
+      - name: not-from-willrun
+        expression: >-
+          !(request.userInfo.?username.orValue('') in ['system:serviceaccount:willrun-system:willrun', 'system:serviceaccount:willrun-system:willrun-audit'])
+      # The command line rehearses with its user's account.
+      - name: not-a-rehearsal
+        expression: >-
+          request.resource.resource != 'pods' || !request.?dryRun.orValue(false) ||
+          !object.metadata.?annotations[?'willrun.dev/rehearsal'].hasValue()
       # Of what controllers make, only a new Pod is ever changed.
       - name: a-new-pod-or-without-a-controller
         expression: >-
@@ -70,6 +82,9 @@ metadata:
   name: willrun
   labels:
     app.kubernetes.io/name: willrun
+  annotations:
+    # Or AKS edits this object to leave out its own namespaces, and the next apply conflicts with that.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: validate.willrun.dev
     clientConfig:
@@ -93,6 +108,62 @@ webhooks:
       - apiGroups: [policy]
         apiVersions: [v1]
         resources: [poddisruptionbudgets]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      # Custom workloads are judged and never changed. A rule for a kind that is not installed matches nothing.
+      - apiGroups: [""]
+        apiVersions: ["*"]
+        resources: ["replicationcontrollers"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["apps.kruise.io"]
+        apiVersions: ["*"]
+        resources: ["clonesets","statefulsets","daemonsets"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["apps.openshift.io"]
+        apiVersions: ["*"]
+        resources: ["deploymentconfigs"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["argoproj.io"]
+        apiVersions: ["*"]
+        resources: ["rollouts"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["batch.volcano.sh"]
+        apiVersions: ["*"]
+        resources: ["jobs"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["jobset.x-k8s.io"]
+        apiVersions: ["*"]
+        resources: ["jobsets"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["keda.sh"]
+        apiVersions: ["*"]
+        resources: ["scaledjobs"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["kubeflow.org"]
+        apiVersions: ["*"]
+        resources: ["pytorchjobs"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["leaderworkerset.x-k8s.io"]
+        apiVersions: ["*"]
+        resources: ["leaderworkersets"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["ray.io"]
+        apiVersions: ["*"]
+        resources: ["rayclusters"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["serving.knative.dev"]
+        apiVersions: ["*"]
+        resources: ["services"]
         operations: [CREATE, UPDATE]
         scope: Namespaced
     admissionReviewVersions: [v1]
@@ -124,8 +195,18 @@ webhooks:
         expression: >-
           request.resource.resource != 'pods' ||
           !object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue()
+      # Its own rehearsals and repairs: a review that waited for another review could use up every worker.
+      - name: not-from-willrun
+        expression: >-
+          !(request.userInfo.?username.orValue('') in ['system:serviceaccount:willrun-system:willrun', 'system:serviceaccount:willrun-system:willrun-audit'])
+      # The command line rehearses with its user's account.
+      - name: not-a-rehearsal
+        expression: >-
+          request.resource.resource != 'pods' || !request.?dryRun.orValue(false) ||
+          !object.metadata.?annotations[?'willrun.dev/rehearsal'].hasValue()
       # Controllers update these all day, and they were judged when they were created.
       - name: not-a-controllers-routine-update
         expression: >-
-          request.operation == 'CREATE' || !(request.resource.resource in ['pods', 'jobs', 'replicasets']) ||
+          request.operation == 'CREATE' ||
+          !(request.resource.resource in ['pods', 'jobs', 'replicasets', 'replicationcontrollers']) ||
           !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))

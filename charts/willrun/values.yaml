@@ -25,6 +25,16 @@ secrets:
   access: all
   namespaces: []
 
+rehearsal:
+  # Judge the Pod that the cluster would make, by creating it as a dry run. Gives the webhook and the audit the right
+  # to create Pods, with a ValidatingAdmissionPolicy that holds them to dry runs.
+  enabled: true
+
+healing:
+  # Add the toleration that an unscheduled Pod missed while willrun was away. Gives the webhook the right to watch and
+  # patch Pods, with a ValidatingAdmissionPolicy that holds it to that.
+  enabled: true
+
 # A kubernetes.io/dockerconfigjson Secret in willrun's namespace: credentials that every node has.
 dockerConfigSecret: ""
 

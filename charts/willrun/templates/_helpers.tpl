@@ -13,12 +13,30 @@ app.kubernetes.io/component: webhook
 {{ ternary "willrun-cert-manager-tls" "willrun-tls" .Values.certManager.enabled }}
 {{- end }}
 
-{{/* The accounts that judge workloads, as RBAC subjects. */}}
-{{- define "willrun.subjects" -}}
-- {kind: ServiceAccount, name: willrun, namespace: {{ .Release.Namespace | quote }}}
-{{- if .Values.audit.enabled }}
-- {kind: ServiceAccount, name: willrun-audit, namespace: {{ .Release.Namespace | quote }}}
+{{/* The accounts that judge workloads. */}}
+{{- define "willrun.accounts" -}}
+{{ ternary (list "willrun" "willrun-audit") (list "willrun") .Values.audit.enabled | toJson }}
 {{- end }}
+
+{{- define "willrun.subjects" -}}
+subjects:
+  {{- range include "willrun.accounts" . | fromJsonArray }}
+  - {kind: ServiceAccount, name: {{ . }}, namespace: {{ $.Release.Namespace | quote }}}
+  {{- end }}
+{{- end }}
+
+{{/* CEL for a request by one of willrun's accounts. Takes the chart's context and their names. */}}
+{{- define "willrun.isFrom" -}}
+{{- $users := list }}
+{{- range last . }}
+{{- $users = printf "'system:serviceaccount:%s:%s'" (first $).Release.Namespace . | append $users }}
+{{- end -}}
+request.userInfo.?username.orValue('') in [{{ join ", " $users }}]
+{{- end }}
+
+{{- define "willrun.everyNamespace" -}}
+# Or AKS edits this object to leave out its own namespaces, and the next apply conflicts with that.
+admissions.enforcer/disabled: "true"
 {{- end }}
 
 {{/* The rest is what the webhook's Pod and the audit's have in common. */}}

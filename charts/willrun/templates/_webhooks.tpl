@@ -4,10 +4,11 @@
 name: willrun
 labels:
   {{- include "willrun.labels" . | nindent 2 }}
-{{- if .Values.certManager.enabled }}
 annotations:
+  {{- include "willrun.everyNamespace" . | nindent 2 }}
+  {{- if .Values.certManager.enabled }}
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/willrun
-{{- end }}
+  {{- end }}
 {{- end }}
 
 {{- define "willrun.webhook" -}}
@@ -38,6 +39,15 @@ matchConditions:
     expression: >-
       request.resource.resource != 'pods' ||
       !object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue()
+  # Its own rehearsals and repairs: a review that waited for another review could use up every worker.
+  - name: not-from-willrun
+    expression: >-
+      !({{ include "willrun.isFrom" (list . (include "willrun.accounts" . | fromJsonArray)) }})
+  # The command line rehearses with its user's account.
+  - name: not-a-rehearsal
+    expression: >-
+      request.resource.resource != 'pods' || !request.?dryRun.orValue(false) ||
+      !object.metadata.?annotations[?'willrun.dev/rehearsal'].hasValue()
 {{- end }}
 
 {{- define "willrun.hasNoController" -}}

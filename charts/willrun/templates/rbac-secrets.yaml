@@ -24,8 +24,7 @@ metadata:
   labels:
     {{- include "willrun.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: willrun-secrets}
-subjects:
-  {{- include "willrun.subjects" . | nindent 2 }}
+{{ include "willrun.subjects" . }}
 {{- end }}
 {{- range .Values.secrets.namespaces }}
 ---
@@ -37,6 +36,5 @@ metadata:
   labels:
     {{- include "willrun.labels" $ | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: willrun-secrets}
-subjects:
-  {{- include "willrun.subjects" $ | nindent 2 }}
+{{ include "willrun.subjects" $ }}
 {{- end }}

@@ -56,6 +56,18 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csidrivers]
     verbs: [get, list, watch]
+  # Whether a device that a Pod claims is on offer, and on which nodes.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+    verbs: [get, list, watch]
+  # Kueue adds selectors and tolerations to what it queues.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues]
+    verbs: [get, list, watch]
+  # The sign that a second scheduler runs.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list]
   # Whether the class is in the Pod's own namespace, and which Secrets it creates.
   - apiGroups: [secrets-store.csi.x-k8s.io]
     resources: [secretproviderclasses]
@@ -78,10 +90,16 @@ rules:
   - apiGroups: [batch]
     resources: [jobs, cronjobs]
     verbs: [get, list]
-  # To name the webhooks that may be behind a ReplicaSet storm.
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
+  # Custom workloads: as owners of Pods, and for the audit.
+  {{- range $group, $resources := include "willrun.customWorkloads" . | fromJson }}
+  - apiGroups: [{{ quote $group }}]
+    resources: {{ toJson $resources }}
     verbs: [get, list]
+  {{- end }}
+  # What else may change a Pod after willrun has seen its template, or be behind a ReplicaSet storm.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, mutatingadmissionpolicies]
+    verbs: [get, list, watch]
   # Findings that no requester would read become Events on the workload.
   - apiGroups: [""]
     resources: [events]
@@ -94,8 +112,7 @@ metadata:
   labels:
     {{- include "willrun.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: willrun-judge}
-subjects:
-  {{- include "willrun.subjects" . | nindent 2 }}
+{{ include "willrun.subjects" . }}
 ---
 # What only the webhook needs.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -163,3 +180,5 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: willrun}
 subjects:
   - {kind: ServiceAccount, name: willrun, namespace: {{ .Release.Namespace | quote }}}
+{{- include "willrun.guardedRight" (list . "rehearsal") }}
+{{- include "willrun.guardedRight" (list . "healing") }}

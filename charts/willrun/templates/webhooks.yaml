@@ -33,9 +33,18 @@ webhooks:
         resources: [poddisruptionbudgets]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+      # Custom workloads are judged and never changed. A rule for a kind that is not installed matches nothing.
+      {{- range $group, $resources := include "willrun.customWorkloads" . | fromJson }}
+      - apiGroups: [{{ quote $group }}]
+        apiVersions: ["*"]
+        resources: {{ toJson $resources }}
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      {{- end }}
     {{- include "willrun.webhook" . | nindent 4 }}
       # Controllers update these all day, and they were judged when they were created.
       - name: not-a-controllers-routine-update
         expression: >-
-          request.operation == 'CREATE' || !(request.resource.resource in ['pods', 'jobs', 'replicasets']) ||
+          request.operation == 'CREATE' ||
+          !(request.resource.resource in ['pods', 'jobs', 'replicasets', 'replicationcontrollers']) ||
           {{ include "willrun.hasNoController" . }}

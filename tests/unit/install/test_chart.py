@@ -39,7 +39,8 @@ def helm(*args, values):
 def render(values):
     done = helm("template", "willrun", values=values)
     assert done.returncode == 0, done.stderr
-    return [document for document in yaml.safe_load_all(done.stdout) if document]
+    documents = filter(None, yaml.safe_load_all(done.stdout))
+    return [item for document in documents for item in document.get("items", [document])]
 
 
 def of_kind(documents, *kinds):
@@ -170,7 +171,7 @@ def test_with_cert_manager_it_serves_the_mounted_files_and_writes_no_configurati
     assert f"--tls-cert={mount['mountPath']}/tls.crt" in pod["containers"][0]["args"]
     assert grants(every_option, "validatingwebhookconfigurations") == set()
     for configuration in of_kind(every_option, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
-        assert configuration["metadata"]["annotations"] == {"cert-manager.io/inject-ca-from": "admission/willrun"}
+        assert configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"] == "admission/willrun"
 
 
 def test_identity_and_credentials_reach_the_webhook_and_the_audit(every_option):

@@ -1,0 +1,20 @@
+{{/* The custom workloads, built in and from the policy, as API group: resources. Rules and rights both follow it. */}}
+{{- define "willrun.customWorkloads" -}}
+{{- $groups := dict
+  "" (list "replicationcontrollers")
+  "apps.kruise.io" (list "clonesets" "statefulsets" "daemonsets")
+  "apps.openshift.io" (list "deploymentconfigs")
+  "argoproj.io" (list "rollouts")
+  "batch.volcano.sh" (list "jobs")
+  "jobset.x-k8s.io" (list "jobsets")
+  "keda.sh" (list "scaledjobs")
+  "kubeflow.org" (list "pytorchjobs")
+  "leaderworkerset.x-k8s.io" (list "leaderworkersets")
+  "ray.io" (list "rayclusters")
+  "serving.knative.dev" (list "services")
+}}
+{{- range .Values.policy.workloads }}
+{{- $_ := append (get $groups .group | default list) .resource | uniq | set $groups .group }}
+{{- end }}
+{{- toJson $groups }}
+{{- end }}
