@@ -10,10 +10,12 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from webhook._certs.issuing import SERVICE, CertificateError, service_names
 from webhook._certs.rotation import Pair, State, is_from_newer_version
 from webhook._cluster.api import Api, ApiError
+from webhook._cluster.background import repeat
 from webhook._model.kinds import MUTATING_WEBHOOKS, SECRET, VALIDATING_WEBHOOKS, Kind
 from webhook._model.objects import Json, annotations_of, dig
 
@@ -44,34 +46,30 @@ class CertificateController:
         # On our own clock, since the replicas' may differ.
         self._trusted_since: float | None = None
         self._complaint = ""
+        self._failures = 0
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name="certificate", daemon=True).start()
-        for watched in [(SECRET, SECRET_NAME), *((kind, CONFIGURATION_NAME) for kind in _CONFIGURATIONS)]:
-            threading.Thread(target=self._watch, args=watched, name="certificate-watch", daemon=True).start()
+        repeat("certificate", self._reconcile_and_wait, pause=_LEAST_PAUSE)
+        for kind, name in [(SECRET, SECRET_NAME), *((kind, CONFIGURATION_NAME) for kind in _CONFIGURATIONS)]:
+            repeat("certificate-watch", partial(self._watch, kind, name), pause=2 * _BUSY_PAUSE)
 
-    def _run(self) -> None:
-        failures = 0
-        while True:
-            self._changed.clear()
-            try:
-                pause = self._reconcile()
-                failures, self._complaint = 0, ""
-            except Exception as error:  # If this thread ended, the certificate would expire.
-                self._complain(error)
-                failures += 1
-                pause = min(failures * _BUSY_PAUSE, _IDLE_PAUSE)
-            time.sleep(_LEAST_PAUSE)
-            self._changed.wait(pause)
+    def _reconcile_and_wait(self) -> None:
+        self._changed.clear()
+        try:
+            pause = self._reconcile()
+            self._failures, self._complaint = 0, ""
+        except Exception as error:
+            self._complain(error)
+            self._failures += 1
+            pause = min(self._failures * _BUSY_PAUSE, _IDLE_PAUSE)
+        self._changed.wait(pause)
 
     def _watch(self, kind: Kind, name: str) -> None:
         # With no resourceVersion a watch opens with the object as it is, so a reconnect misses nothing that matters.
         query = {"fieldSelector": f"metadata.name={name}", "timeoutSeconds": str(_WATCH_SECONDS)}
-        while True:
-            with suppress(Exception):  # Passes go on without a watch, and report what is wrong.
-                for _ in self._api.watch(kind, self._namespace, query, silence=_WATCH_SECONDS + 30):
-                    self._changed.set()
-            time.sleep(2 * _BUSY_PAUSE)
+        with suppress(Exception):  # Passes go on without a watch, and report what is wrong.
+            for _ in self._api.watch(kind, self._namespace, query, silence=_WATCH_SECONDS + 30):
+                self._changed.set()
 
     def _complain(self, error: Exception) -> None:
         lost_race = isinstance(error, ApiError) and error.status == 409

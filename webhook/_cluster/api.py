@@ -5,6 +5,8 @@ The client's generated models are bypassed: they are slow on large lists and dro
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -32,12 +34,21 @@ class NoClusterError(Exception):
 
 
 class ApiError(Exception):
-    """`status` is the HTTP status, or 0 when no answer came."""
+    """`status` is the HTTP status, or 0 when no answer came. `reason` and `details` are those of the Status body."""
 
-    def __init__(self, status: int, message: str, cause: Cause | None = None) -> None:
+    def __init__(
+        self, status: int, message: str, cause: Cause | None = None, *, reason: str = "", details: Json | None = None
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.cause = cause or _CAUSES.get(status, Cause.BAD_RESPONSE)
+        self.reason = reason  # Such as Invalid or Forbidden.
+        self.details = details or {}
+
+    @property
+    def causes(self) -> list[Json]:
+        """What is wrong with an invalid object, each with a `reason`, a `message` and a `field`."""
+        return self.details.get("causes") or []
 
     def unknown(self, kind: Kind) -> Unknown:
         """Without the server's own words, which may name what the requester cannot see."""
@@ -58,13 +69,16 @@ class Api:
 
     @classmethod
     def connect(cls, kubeconfig: str | None = None, context: str | None = None) -> "Api":
-        """Use the given kubeconfig, else the in-cluster account, else the usual kubeconfig."""
+        """As kubectl does: the given kubeconfig, else $KUBECONFIG, else ~/.kube/config, else the Pod's account."""
         configuration = Configuration()
+        wanted = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+        found = os.pathsep.join(filter(_has_content, wanted.split(os.pathsep)))
         try:
-            if not kubeconfig and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
+            if not (kubeconfig or context or found) and "KUBERNETES_SERVICE_HOST" in os.environ:
                 config.load_incluster_config(configuration)
-                return cls(configuration)
-            kubeconfig = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+                namespace = Path(config.incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace")
+                return cls(configuration, namespace.read_text().strip() if namespace.exists() else "default")
+            kubeconfig = found or wanted
             config.load_kube_config(kubeconfig, context, configuration, persist_config=False)
             contexts, current = config.list_kube_config_contexts(kubeconfig)
         except Exception as error:  # The loader lets YAML, key and type errors through as they are.
@@ -222,7 +236,7 @@ class Api:
                 method, url, body=body, headers=headers, timeout=timeout, retries=False, preload_content=False
             )
             if response.status >= 300:
-                raise ApiError(response.status, _reason(response.status, response.data))
+                raise _refusal(response.status, response.data)
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise self._failure(error) from error
         return response
@@ -240,8 +254,16 @@ def _root(kind: Kind, version: str) -> str:
     return f"/apis/{kind.group}/{version}" if kind.group else f"/api/{version}"
 
 
-def _reason(status: int, body: bytes) -> str:
+def _has_content(path: str) -> bool:
+    with suppress(OSError, RuntimeError):  # The latter where the account has no home.
+        return Path(path).expanduser().stat().st_size > 0
+    return False
+
+
+def _refusal(status: int, body: bytes) -> ApiError:
     try:
-        return str(orjson.loads(body)["message"])
+        answer = orjson.loads(body)
+        message, reason, details = str(answer["message"]), str(answer.get("reason") or ""), answer.get("details")
     except (orjson.JSONDecodeError, KeyError, TypeError):
-        return f"the API server answered {status}"
+        return ApiError(status, f"the API server answered {status}")
+    return ApiError(status, message, reason=reason, details=details if isinstance(details, dict) else None)

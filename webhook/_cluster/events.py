@@ -4,13 +4,13 @@ import hashlib
 import logging
 import queue
 import threading
-import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from cachetools import TTLCache
 
 from webhook._cluster.api import Api, ApiError
+from webhook._cluster.background import repeat
 from webhook._model.kinds import EVENT
 from webhook._model.objects import Json
 from webhook._model.wording import one_line
@@ -72,7 +72,7 @@ class EventWriter:
         self._queue: queue.Queue[Event] = queue.Queue(_QUEUED)
         self._recent: TTLCache[str, bool] = TTLCache(_REMEMBERED, _REPEAT_SECONDS)
         self._lock = threading.Lock()
-        threading.Thread(target=self._drain, name="events", daemon=True).start()
+        repeat("events", self._write_next, pause=1 / _PER_SECOND)
 
     def emit(self, event: Event) -> None:
         with self._lock:
@@ -80,14 +80,14 @@ class EventWriter:
                 self._recent[event.name] = True
                 self._queue.put_nowait(event)
 
-    def _drain(self) -> None:
-        while True:
-            event = self._queue.get()
-            try:
-                write_event(self._api, event)
-            except ApiError as error:
-                _log.warning("could not write the Event %s/%s: %s", event.namespace, event.name, error)
-                if error.status == 0 or error.status >= 429:  # Worth another try when the finding comes again.
-                    with self._lock:
-                        self._recent.pop(event.name, None)
-            time.sleep(1 / _PER_SECOND)
+    def _write_next(self) -> None:
+        event = self._queue.get()
+        try:
+            write_event(self._api, event)
+        except Exception as error:
+            is_refused = isinstance(error, ApiError) and 0 < error.status < 429
+            if not is_refused:  # Worth another try when the finding comes again.
+                with self._lock:
+                    self._recent.pop(event.name, None)
+            trace = not isinstance(error, ApiError)
+            _log.warning("could not write the Event %s/%s: %s", event.namespace, event.name, error, exc_info=trace)

@@ -1,11 +1,11 @@
 """AdmissionReview v1, in and out."""
 
 import base64
-import re
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
+import durationpy
 import orjson
 
 from webhook._model.objects import Json, dig
@@ -19,7 +19,6 @@ _API_VERSION = "admission.k8s.io/v1"
 _DEFAULT_TIMEOUT = 10.0
 _LONGEST_WAIT = 4.0
 _SHORTEST_WAIT = 0.4
-_DURATION = re.compile(r"(?:(\d{1,3})m(?!s))?(?:(\d{1,6}(?:\.\d{1,9})?)(s|ms))?", re.ASCII)
 
 
 class NotAReviewError(ValueError):
@@ -56,11 +55,10 @@ def read_review(body: bytes) -> Review:
 @lru_cache(maxsize=64)
 def seconds_to_spend(query: str) -> float:
     """How long look-ups may take. The API server sends the time that is left, rounded up to a whole second."""
-    timeout = dict(parse_qsl(query)).get("timeout")
-    match = _DURATION.fullmatch(timeout) if timeout else None
-    left = _DEFAULT_TIMEOUT
-    if match:
-        left = int(match[1] or 0) * 60 + float(match[2] or 0) / (1000 if match[3] == "ms" else 1)
+    try:
+        left: float = max(0, durationpy.from_str(dict(parse_qsl(query)).get("timeout", "")).total_seconds())
+    except durationpy.DurationError:
+        left = _DEFAULT_TIMEOUT
     return min(max((left - 1) * 0.75, min(_SHORTEST_WAIT, left / 2)), _LONGEST_WAIT)
 
 

@@ -2,12 +2,12 @@
 
 import os
 import tempfile
-import threading
 import time
 from pathlib import Path
 
 from webhook._certs.serving import ManagedCertificate, ServingCertificate
 from webhook._cluster.api import Api
+from webhook._cluster.background import repeat
 from webhook._cluster.events import Event, EventWriter
 from webhook._cluster.live import LiveCluster
 from webhook._cluster.policy_store import PolicyState, PolicyStore
@@ -50,7 +50,7 @@ class Service:
         images = Registries(lambda: self._policy.state.policy.registries, self.metrics.registry_request)
         engine = Engine(cluster, images, lambda: self._policy.state.policy, sources.namespace)
         self.hooks = Hooks(engine, self.metrics, self._emit)
-        threading.Thread(target=self._tick, name="gauges", daemon=True).start()
+        repeat("gauges", self._tick, pause=_TICK_SECONDS)
 
     def wait_until_ready(self, seconds: float) -> None:
         give_up = time.monotonic() + seconds
@@ -91,7 +91,5 @@ class Service:
             self._events.emit(event)
 
     def _tick(self) -> None:
-        while True:
-            self.update_gauges()
-            self.is_draining = DRAINING_FILE.exists()
-            time.sleep(_TICK_SECONDS)
+        self.is_draining = DRAINING_FILE.exists()
+        self.update_gauges()

@@ -269,7 +269,17 @@ def test_a_request_in_flight_is_answered_before_the_server_stops(state, registry
 
 @pytest.mark.parametrize(
     ("timeout", "seconds"),
-    [("5s", 3), ("2s", 0.75), ("1s", 0.4), ("200ms", 0.1), ("30s", 4), ("1m0s", 4), (None, 4), ("soon", 4)],
+    [
+        ("5s", 3),
+        ("2s", 0.75),
+        ("1s", 0.4),
+        ("200ms", 0.1),
+        ("30s", 4),
+        ("1m0s", 4),
+        (None, 4),
+        ("soon", 4),
+        ("9" * 400 + "h", 4),
+    ],
 )
 def test_look_ups_get_a_part_of_the_api_servers_timeout(timeout, seconds):
     assert seconds_to_spend(f"timeout={timeout}" if timeout else "") == pytest.approx(seconds)

@@ -1,0 +1,83 @@
+import os
+
+import pytest
+import yaml
+from kubernetes.config import incluster_config
+
+from testbed.faulty_registry import LoopbackServer, Reply
+from webhook._cluster.api import Api, ApiError, NoClusterError
+
+IN_CLUSTER = "https://127.0.0.1:1"
+
+
+def write_kubeconfig(path, server):
+    context = {"name": "a", "context": {"cluster": "a", "namespace": "shop"}}
+    cluster = {"name": "a", "cluster": {"server": server}}
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(yaml.safe_dump({"current-context": "a", "contexts": [context], "clusters": [cluster], "users": []}))
+    return str(path)
+
+
+@pytest.fixture
+def in_a_pod(tmp_path, monkeypatch):
+    for name, constant in (("token", "SERVICE_TOKEN_FILENAME"), ("ca.crt", "SERVICE_CERT_FILENAME")):
+        (tmp_path / name).write_text("x")
+        monkeypatch.setattr(incluster_config, constant, str(tmp_path / name))
+    (tmp_path / "namespace").write_text("runners")
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "1")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+
+
+@pytest.mark.usefixtures("in_a_pod")
+def test_inside_a_pod_the_cluster_is_chosen_in_kubectls_order(tmp_path, monkeypatch):
+    def chosen(*arguments):
+        api = Api.connect(*arguments)
+        return api.host, api.namespace
+
+    assert chosen() == (IN_CLUSTER, "runners")
+
+    write_kubeconfig(tmp_path / ".kube/config", "https://127.0.0.1:2")
+    assert chosen() == ("https://127.0.0.1:2", "shop")
+
+    (tmp_path / "empty").touch()
+    nothing = os.pathsep.join([str(tmp_path / "absent"), str(tmp_path / "empty")])
+    monkeypatch.setenv("KUBECONFIG", nothing)
+    assert chosen() == (IN_CLUSTER, "runners")
+
+    monkeypatch.setenv("KUBECONFIG", nothing + os.pathsep + write_kubeconfig(tmp_path / "ci", "https://127.0.0.1:3"))
+    assert chosen() == ("https://127.0.0.1:3", "shop")
+    assert chosen(write_kubeconfig(tmp_path / "flag", "https://127.0.0.1:4")) == ("https://127.0.0.1:4", "shop")
+
+
+@pytest.mark.usefixtures("in_a_pod")
+def test_a_broken_kubeconfig_is_not_passed_over_for_the_pods_account(tmp_path, monkeypatch):
+    (tmp_path / "broken").write_text("[")
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "broken"))
+
+    with pytest.raises(NoClusterError, match="broken: it is not a kubeconfig"):
+        Api.connect()
+
+
+CAUSE = {"reason": "FieldValueRequired", "message": "Required value", "field": "spec.containers"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "kept"),
+    [
+        (
+            Reply.json({"message": "Pod is invalid", "reason": "Invalid", "details": {"causes": [CAUSE]}}, 422),
+            ("Pod is invalid", "Invalid", {"causes": [CAUSE]}, [CAUSE]),
+        ),
+        (Reply.json({"message": "no", "reason": None, "details": "odd"}, 403), ("no", "", {}, [])),
+        (Reply(502, b"<html>"), ("the API server answered 502", "", {}, [])),
+        (Reply(502, b"[]"), ("the API server answered 502", "", {}, [])),
+    ],
+)
+def test_a_refusal_keeps_what_its_status_says(tmp_path, reply, kept):
+    with LoopbackServer(lambda _: reply) as server, pytest.raises(ApiError) as raised:
+        Api.connect(write_kubeconfig(tmp_path / "config", server.url)).request("GET", "/api")
+
+    error = raised.value
+    assert (error.status, str(error), error.reason, error.details, error.causes) == (reply.status, *kept)
