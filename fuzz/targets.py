@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from webhook._model.image_names import InvalidImageNameError, parse_image_name
 from webhook._model.quantity import InvalidQuantityError, format_quantity, parse_quantity
-from webhook._registry.challenges import parse_challenges
-from webhook._registry.keyring import InvalidDockerConfigError, matching, parse_docker_config
+from webhook._registry.auth.challenges import parse_challenges
+from webhook._registry.auth.keyring import InvalidDockerConfigError, matching, parse_docker_config
+from webhook._registry.auth.sessions import pause_seconds
 from webhook._registry.manifests import InvalidDocumentError, parse_config, parse_manifest
-from webhook._registry.sessions import pause_seconds
 
 # The reference grammar as one expression: a second opinion, since a name wrongly refused is a false denial.
 _LABEL = r"[a-zA-Z0-9]++(?:-++[a-zA-Z0-9]++)*+"

@@ -21,12 +21,13 @@ from urllib.parse import parse_qs, urlsplit
 
 import urllib3
 
-from testbed.images import Image
+from testbed.images import DOCKER, Image
 from testbed.processes import LOOPBACK
 from testbed.registry import Registry
 from webhook._model.objects import Json
 
 _LONGEST_STALL_SECONDS = 120
+_SCHEMA_1 = "application/vnd.docker.distribution.manifest.v1+prettyjws"
 _PASSED_ON = ("Content-Type", "Content-Length", "Docker-Content-Digest", "Docker-Distribution-Api-Version")
 
 
@@ -166,6 +167,7 @@ class FaultyRegistry(LoopbackServer):
         self.realm = f"{self.url}/token"
         self.tokens: dict[str, str] = {}  # Each valid token's scope. Clear it to revoke them.
         self._upstream = upstream
+        self._overrides: dict[str, Reply] = {}
         self._http = urllib3.PoolManager(maxsize=32, retries=False, timeout=60)
 
     def __exit__(self, *_: object) -> None:
@@ -175,10 +177,23 @@ class FaultyRegistry(LoopbackServer):
     def name_of(self, image: Image) -> str:
         return f"{self.host}/{image.repository}:{image.tag}"
 
+    def push_schema_1(self, **options: Any) -> str:
+        """The name of a new linux/amd64 image that has only a signed schema 1 manifest. Takes `push`'s keywords."""
+        image = self._upstream.push(platforms=["linux/amd64"], index=False, media_types=DOCKER, **options)
+        manifests = f"/v2/{image.repository}/manifests"
+        # The real registry converts a manifest for a client that accepts nothing newer.
+        reply = self._ask_upstream("GET", f"{manifests}/{image.tag}", _SCHEMA_1)
+        for reference in (image.tag, reply.headers["Docker-Content-Digest"]):
+            self._overrides[f"{manifests}/{reference}"] = reply
+        return self.name_of(image)
+
     def forward(self, request: Request) -> Reply:
         """What the real registry answers, for a fault to alter."""
-        accept = {"Accept": request.headers.get("Accept", "*/*")}
-        response = self._http.request(request.method, self._upstream.url + request.target, headers=accept)
+        override = self._overrides.get(urlsplit(request.target).path)
+        return override or self._ask_upstream(request.method, request.target, request.headers.get("Accept", "*/*"))
+
+    def _ask_upstream(self, method: str, target: str, accept: str) -> Reply:
+        response = self._http.request(method, self._upstream.url + target, headers={"Accept": accept})
         headers = {name: response.headers[name] for name in _PASSED_ON if name in response.headers}
         return Reply(response.status, response.data, headers)
 

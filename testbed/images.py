@@ -96,7 +96,7 @@ def build(platform: str, os_version: str, config: Json, tarball: bytes | None, t
     tarball = tarball or _unique_tarball()
     layer = Blob(types.layer, gzip.compress(tarball, compresslevel=1))
     rootfs = {"type": "layers", "diff_ids": [digest_of(tarball)]}
-    settings = Blob.of(types.config, {**fields, "config": config, "rootfs": rootfs})
+    settings = Blob.of(types.config, {**fields, "config": config, "rootfs": rootfs, "history": [{}]})
     manifest = _document(types.manifest, config=settings.descriptor, layers=[layer.descriptor])
     return Build(fields, manifest, settings, layer)
 

@@ -92,7 +92,8 @@ class Registry:
     ) -> Image:
         """Push a new image as `name`, repository:tag, or else to a fresh repository.
 
-        `config` adds to the image's settings, such as Entrypoint, and `tarball` is its layer, uncompressed.
+        `config` adds to the image's settings, such as Entrypoint, Cmd, Env, WorkingDir and Volumes.
+        `tarball` is its layer, uncompressed.
         """
         if not index and len(platforms) != 1:
             raise ValueError(f"an image with no index has one platform, not {len(platforms)}")

@@ -51,7 +51,7 @@ class Image(NamedTuple):
 
 
 class ContentQuery(NamedTuple):
-    """Can this build of that image be pulled, and whom does it run as?"""
+    """Can this build of that image be pulled, and what does its configuration say?"""
 
     image: ImageQuery
     build: Build
@@ -59,8 +59,20 @@ class ContentQuery(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Content:
-    user: str | None  # The configuration's User, "" when unset; None when the configuration is lost.
+    """A setting of the image's configuration is empty when unset, and None when it is lost or too long to keep."""
+
+    user: str | None
     missing: tuple[str, ...] = ()  # Digests that a GET found absent from the registry and every mirror.
+    entrypoint: tuple[str, ...] | None = None
+    cmd: tuple[str, ...] | None = None
+    env: tuple[str, ...] | None = None  # Names only: values may be secrets.
+    working_dir: str | None = None
+    volumes: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Schema1(Unknown):
+    """The answer for an image whose manifest has Docker's schema 1. It exists, and nothing else is known of it."""
 
 
 class ImageSource(Protocol):

@@ -6,24 +6,24 @@ from dataclasses import dataclass, field
 from webhook._model.image_facts import ImageQuery
 from webhook._model.knowledge import Cause, Unknown
 from webhook._policy.schema import Registry
-from webhook._registry.credentials import Credentials
+from webhook._registry.auth.credentials import Credentials
+from webhook._registry.auth.sessions import Session, SessionMemory
+from webhook._registry.concurrency.memo import Memo
+from webhook._registry.concurrency.per_host_pool import PerHostPool
 from webhook._registry.errors import NoAnswerError, unexpected_status
 from webhook._registry.hosts import Hosts, Location
-from webhook._registry.lanes import Lanes
-from webhook._registry.memo import Memo
+from webhook._registry.http.transport import Request, Transport
 from webhook._registry.repository import Document, Repository
-from webhook._registry.sessions import Session, SessionMemory
-from webhook._registry.transport import Request, Transport
 
 
 @dataclass(frozen=True, slots=True)
 class Threads:
-    """Each kind of work waits only on kinds below it, so full lanes cannot deadlock."""
+    """Each kind of work waits only on kinds below it, so full pools cannot deadlock."""
 
-    lookups: Lanes = field(default_factory=Lanes)
-    layers: Lanes = field(default_factory=Lanes)
-    issuers: Lanes = field(default_factory=Lanes)
-    resolvers: Lanes = field(default_factory=Lanes)
+    lookups: PerHostPool = field(default_factory=PerHostPool)
+    layers: PerHostPool = field(default_factory=PerHostPool)
+    issuers: PerHostPool = field(default_factory=PerHostPool)
+    resolvers: PerHostPool = field(default_factory=PerHostPool)
 
 
 class Client:

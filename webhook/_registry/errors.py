@@ -6,9 +6,9 @@ from webhook._model.knowledge import Cause, Unknown
 class NoAnswerError(Exception):
     """`detail` is shown to users, so it holds no secret and no text that the remote side chose."""
 
-    def __init__(self, cause: Cause, detail: str) -> None:
+    def __init__(self, cause: Cause, detail: str, kind: type[Unknown] = Unknown) -> None:
         super().__init__(detail)
-        self.unknown = Unknown(cause, detail)
+        self.unknown = kind(cause, detail)
 
 
 def too_slow(who: str) -> NoAnswerError:

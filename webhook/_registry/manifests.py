@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from webhook._model.image_facts import Platform
+from pydantic import Field
+
+from webhook._model.image_facts import Content, Platform
 from webhook._model.image_names import is_digest
-from webhook._registry.documents import json_object, object_at, text_at
+from webhook._registry.foreign_json import Shape, read_json
 
 _INDEX_TYPES = ("application/vnd.oci.image.index.v1+json", "application/vnd.docker.distribution.manifest.list.v2+json")
 _MANIFEST_TYPES = ("application/vnd.oci.image.manifest.v1+json", "application/vnd.docker.distribution.manifest.v2+json")
@@ -15,11 +17,16 @@ ACCEPT = ", ".join(_INDEX_TYPES + _MANIFEST_TYPES)
 
 MAX_DESCRIPTORS = 512
 _MAX_USER = 256
+_MAX_SETTING = 4096  # Thousands of answers are kept, so a longer one is left unknown.
 _PLATFORM_PART = re.compile(r"[\w.+-]{0,64}", re.ASCII)  # Platforms end up in messages.
 
 
 class InvalidDocumentError(ValueError):
     """The message completes the sentence "The registry sent ..."."""
+
+
+class Schema1Error(InvalidDocumentError):
+    pass
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,63 +51,105 @@ class Manifest:
 @dataclass(frozen=True, slots=True)
 class Config:
     platform: Platform | None
-    user: str
+    content: Content  # With nothing missing.
+
+
+class _PlatformJson(Shape):
+    os: str = ""
+    architecture: str = ""
+    variant: str = ""
+    os_version: str = Field(default="", alias="os.version")
+
+
+class _DescriptorJson(Shape):
+    digest: str = ""
+    media_type: str = ""
+    platform: _PlatformJson | None = None
+    annotations: dict[str, Any] = Field(default_factory=dict)
+    urls: tuple[str, ...] = ()
+
+
+class _ManifestJson(Shape):
+    schema_version: int = 2
+    manifests: tuple[_DescriptorJson, ...] | None = None
+    config: _DescriptorJson | None = None
+    layers: tuple[_DescriptorJson, ...] = ()
+
+
+class _SettingsJson(Shape):
+    user: str = ""
+    entrypoint: tuple[str, ...] | str = ()  # Docker reads a string as a list of one.
+    cmd: tuple[str, ...] | str = ()
+    env: tuple[str, ...] = ()
+    working_dir: str = ""
+    volumes: dict[str, Any] = Field(default_factory=dict)
+
+
+class _ConfigJson(_PlatformJson):
+    config: _SettingsJson = Field(default_factory=_SettingsJson)
 
 
 def parse_manifest(content: bytes) -> Index | Manifest:
-    document = json_object(content) or {}
-    if document.get("schemaVersion") == 1:
-        raise InvalidDocumentError("a schema 1 manifest, which willrun does not read")
-    if "manifests" in document:
-        return Index(tuple(_child(entry) for entry in _descriptors(document, "manifests") if _is_runnable(entry)))
-    if "config" not in document:
+    document = read_json(_ManifestJson, content) or _ManifestJson()
+    if document.schema_version == 1:
+        raise Schema1Error("a schema 1 manifest, which willrun does not read")
+    for what, descriptors in (("manifests", document.manifests or ()), ("layers", document.layers)):
+        if len(descriptors) > MAX_DESCRIPTORS:
+            raise InvalidDocumentError(f"more than {MAX_DESCRIPTORS} {what}")
+    if document.manifests is not None:
+        return Index(tuple(_child(entry) for entry in document.manifests if _is_runnable(entry)))
+    if document.config is None:
         raise InvalidDocumentError("something other than a manifest")
-    layers = dict.fromkeys(_digest(layer) for layer in _descriptors(document, "layers") if not _is_foreign(layer))
-    config = document["config"]
-    return Manifest(_digest(config), tuple(layers), text_at(config, "mediaType") in _CONFIG_TYPES)
+    layers = dict.fromkeys(_digest(layer) for layer in document.layers if not _is_foreign(layer))
+    return Manifest(_digest(document.config), tuple(layers), document.config.media_type in _CONFIG_TYPES)
 
 
 def parse_config(content: bytes) -> Config:
-    document = json_object(content)
+    document = read_json(_ConfigJson, content)
     if document is None:
-        raise InvalidDocumentError("an image configuration that is not a JSON object")
-    return Config(_platform(document), text_at(object_at(document, "config"), "User")[:_MAX_USER])
-
-
-def _descriptors(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
-    descriptors = document.get(key) or []
-    if not isinstance(descriptors, list) or not all(isinstance(entry, dict) for entry in descriptors):
-        raise InvalidDocumentError(f"a malformed list of {key}")
-    if len(descriptors) > MAX_DESCRIPTORS:
-        raise InvalidDocumentError(f"more than {MAX_DESCRIPTORS} {key}")
-    return descriptors
-
-
-def _digest(descriptor: object) -> str:
-    digest = text_at(descriptor, "digest")
-    if not is_digest(digest):
-        raise InvalidDocumentError("a manifest with a malformed digest")
-    return digest
-
-
-def _child(entry: dict[str, Any]) -> Child:
-    return Child(_digest(entry), _platform(entry.get("platform")), text_at(entry, "mediaType") in _INDEX_TYPES)
-
-
-def _is_runnable(entry: dict[str, Any]) -> bool:
-    return (
-        text_at(entry.get("platform"), "os") != "unknown"
-        and text_at(entry.get("annotations"), "vnd.docker.reference.type") != "attestation-manifest"
+        raise InvalidDocumentError("a malformed image configuration")
+    settings = document.config
+    return Config(
+        _platform(document),
+        Content(
+            settings.user[:_MAX_USER],
+            entrypoint=_words(settings.entrypoint),
+            cmd=_words(settings.cmd),
+            env=_words(tuple(variable.partition("=")[0] for variable in settings.env)),
+            working_dir=settings.working_dir if len(settings.working_dir) <= _MAX_SETTING else None,
+            volumes=_words(tuple(settings.volumes)),
+        ),
     )
 
 
-def _is_foreign(layer: dict[str, Any]) -> bool:
-    media_type = text_at(layer, "mediaType")
-    return bool(layer.get("urls")) or ".foreign." in media_type or ".nondistributable." in media_type
+def _words(setting: tuple[str, ...] | str) -> tuple[str, ...] | None:
+    words = (setting,) if isinstance(setting, str) else setting
+    return words if len(" ".join(words)) <= _MAX_SETTING else None
 
 
-def _platform(fields: object) -> Platform | None:
-    parts = [text_at(fields, key) for key in ("os", "architecture", "variant", "os.version")]
-    if {"", "unknown"} & set(parts[:2]) or not all(map(_PLATFORM_PART.fullmatch, parts)):
+def _digest(descriptor: _DescriptorJson) -> str:
+    if not is_digest(descriptor.digest):
+        raise InvalidDocumentError("a manifest with a malformed digest")
+    return descriptor.digest
+
+
+def _child(entry: _DescriptorJson) -> Child:
+    return Child(
+        _digest(entry), _platform(entry.platform) if entry.platform else None, entry.media_type in _INDEX_TYPES
+    )
+
+
+def _is_runnable(entry: _DescriptorJson) -> bool:
+    is_attestation = entry.annotations.get("vnd.docker.reference.type") == "attestation-manifest"
+    return not (is_attestation or (entry.platform and entry.platform.os == "unknown"))
+
+
+def _is_foreign(layer: _DescriptorJson) -> bool:
+    return bool(layer.urls) or ".foreign." in layer.media_type or ".nondistributable." in layer.media_type
+
+
+def _platform(fields: _PlatformJson) -> Platform | None:
+    platform = Platform(fields.os, fields.architecture, fields.variant, fields.os_version)
+    if {"", "unknown"} & set(platform[:2]) or not all(map(_PLATFORM_PART.fullmatch, platform)):
         return None
-    return Platform(*parts)
+    return platform

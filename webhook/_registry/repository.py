@@ -7,28 +7,38 @@ from dataclasses import dataclass
 from typing import TypeVar, cast
 from urllib.parse import urlencode
 
+from webhook._model.image_facts import Schema1
 from webhook._model.image_names import is_digest
 from webhook._model.knowledge import Cause
-from webhook._registry.documents import json_object, text_at
+from webhook._registry.auth.sessions import Session
+from webhook._registry.concurrency.memo import Memo
 from webhook._registry.errors import NoAnswerError, bad_response, unexpected_status
+from webhook._registry.foreign_json import Shape, read_json
+from webhook._registry.http.transport import Request, Response
 from webhook._registry.manifests import (
     ACCEPT,
     Config,
     Index,
     InvalidDocumentError,
     Manifest,
+    Schema1Error,
     parse_config,
     parse_manifest,
 )
-from webhook._registry.memo import Memo
-from webhook._registry.sessions import Session
-from webhook._registry.transport import Request, Response
 
 MAX_DOCUMENT = 4 << 20
 _NOT_FOUND_CODES = ("MANIFEST_UNKNOWN", "NAME_UNKNOWN", "BLOB_UNKNOWN", "NOT_FOUND")  # The last is Harbor's.
 
 Document = Index | Manifest | Config
 D = TypeVar("D", bound=Document)
+
+
+class _ErrorJson(Shape):
+    code: str | int = ""  # Artifactory sends the status.
+
+
+class _ErrorsJson(Shape):
+    errors: tuple[_ErrorJson, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +97,8 @@ class Repository:
     def _keep(self, kind: str, digest: str, content: bytes, parse: Callable[[bytes], D]) -> D:
         try:
             document = parse(content)
+        except Schema1Error as error:
+            raise NoAnswerError(Cause.BAD_RESPONSE, f"{self._host} sent {error}", Schema1) from None
         except InvalidDocumentError as error:
             raise bad_response(self._host, str(error)) from None
         if _digest_of(content, digest.partition(":")[0]) != digest:
@@ -115,10 +127,10 @@ class Repository:
         """Web servers, ingresses and proxies say 404 too. Only a registry says it in the API's error format."""
         if response.status != 404:
             raise unexpected_status(self._host, response.status)
-        errors = (json_object(response.body) or {}).get("errors")
-        if not isinstance(errors, list) or not (
+        body = read_json(_ErrorsJson, response.body)
+        if not body or not (
             "Docker-Distribution-API-Version" in response.headers
-            or any(text_at(error, "code") in _NOT_FOUND_CODES for error in errors)
+            or any(error.code in _NOT_FOUND_CODES for error in body.errors)
         ):
             raise NoAnswerError(Cause.BAD_RESPONSE, f"{self._host} answered 404, but not as a registry does")
 

@@ -12,9 +12,9 @@ from webhook._model.image_facts import ContentQuery, ImageQuery
 from webhook._model.knowledge import Cause, Unknown
 from webhook._policy.schema import Registry
 from webhook._registry.client import Client, Threads
+from webhook._registry.concurrency.single_flight import Answer, Query, SingleFlight
 from webhook._registry.errors import NoAnswerError
-from webhook._registry.flights import Answer, Flights, Query
-from webhook._registry.lookup import Lookup
+from webhook._registry.image_lookup import Lookup
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class _Generation(NamedTuple):
 
     registries: Sequence[Registry]
     client: Client
-    flights: Flights
+    flights: SingleFlight
 
 
 class Registries:
@@ -62,7 +62,7 @@ class Registries:
             registries = self._settings()
             if not self._generation or self._generation.registries is not registries:
                 client = Client(registries, self._threads, self._on_request)
-                flights = Flights(self._threads.lookups, partial(_look_up, client))
+                flights = SingleFlight(self._threads.lookups, partial(_look_up, client))
                 self._generation = _Generation(registries, client, flights)
             return self._generation
 

@@ -3,7 +3,7 @@
 import json
 import time
 
-from webhook._model.image_facts import ContentQuery, ImageQuery, PullSecret
+from webhook._model.image_facts import Content, ContentQuery, ImageQuery, PullSecret
 from webhook._model.image_names import parse_image_name
 from webhook._policy.schema import Registry
 from webhook._registry.source import Registries
@@ -20,6 +20,11 @@ def settings(*entries):
 def source_for(*entries, **options):
     registries = settings(*entries)
     return Registries(lambda: registries, **options)
+
+
+def plain_content(user="", missing=()):
+    """Of an image whose configuration sets nothing else."""
+    return Content(user, missing, entrypoint=(), cmd=(), env=(), working_dir="", volumes=())
 
 
 def query(name, *secrets, namespace="shop"):

@@ -7,8 +7,8 @@ import pytest
 from testbed.faulty_registry import redirect
 from tests.unit.registry.asking import ask, settings, source_for
 from webhook._model.knowledge import Cause, Unknown
-from webhook._registry.addresses import is_local, spells_local
 from webhook._registry.hosts import Hosts
+from webhook._registry.http.addresses import is_local, spells_local
 
 RULE = "is a loopback or link-local address that the policy's registries do not list"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from webhook._registry.challenges import parse_challenges
+from webhook._registry.auth.challenges import parse_challenges
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import pytest
 from testbed.faulty_registry import FaultyRegistry, LoopbackServer, Reply, login_of, on, redirect, status
 from testbed.processes import wait_for
 from testbed.registry import Registry
-from tests.unit.registry.asking import LOGIN, ask, asked, content_query, query, secret, source_for
-from webhook._model.image_facts import Content, ContentQuery, PullSecret
+from tests.unit.registry.asking import LOGIN, ask, asked, content_query, plain_content, query, secret, source_for
+from webhook._model.image_facts import ContentQuery, PullSecret
 from webhook._model.knowledge import Cause, Unknown
 
 WRONG = ("ci", "out-of-date")
@@ -24,7 +24,7 @@ def locked():
 
 def test_a_pull_secret_opens_a_registry_with_basic_auth(locked):
     image, source = locked.push(), source_for(locked)
-    assert ask(source, content_query(source, query(image.name, secret(locked.host)))) == Content("")
+    assert ask(source, content_query(source, query(image.name, secret(locked.host)))) == plain_content()
     assert ask(source, query(f"{locked.host}/absent", secret(locked.host))) is None
 
 
@@ -44,14 +44,14 @@ def test_every_matching_secret_is_tried(locked):
 def test_a_malformed_secret_is_named_and_not_quoted(locked):
     question = query(locked.push().name, PullSecret("broken", b'{"auths": s3cret'))
     assert ask(source_for(locked), question) == Unknown(
-        Cause.UNAUTHORIZED, "the pull secret broken is not a JSON object"
+        Cause.UNAUTHORIZED, "the pull secret broken is not JSON in the form of a Docker config file"
     )
 
 
 def test_a_namespace_without_the_secret_learns_nothing_that_another_fetched(locked):
     image, source = locked.push(), source_for(locked)
     owner = content_query(source, query(image.name, secret(locked.host)))
-    assert ask(source, owner) == Content("")
+    assert ask(source, owner) == plain_content()
     for stranger in (
         query(image.name, namespace="other"),
         query(image.pinned, namespace="other"),

@@ -12,11 +12,11 @@ from testbed.faulty_registry import FaultyRegistry, LoopbackServer, Reply, drip,
 from testbed.processes import free_port, wait_for
 from tests.unit.registry.asking import LOGIN, PATIENCE, ask, asked, query, secret, settings, source_for, start
 from webhook._model.knowledge import Cause, Unknown
-from webhook._registry import flights
-from webhook._registry.breaker import FAILURES_TO_OPEN
-from webhook._registry.lanes import MAX_THREADS, THREADS_PER_HOST, WAITING_PER_HOST
+from webhook._registry.auth.sessions import pause_seconds
+from webhook._registry.concurrency import single_flight
+from webhook._registry.concurrency.per_host_pool import MAX_THREADS, THREADS_PER_HOST, WAITING_PER_HOST
+from webhook._registry.http.breaker import FAILURES_TO_OPEN
 from webhook._registry.repository import MAX_DOCUMENT
-from webhook._registry.sessions import pause_seconds
 from webhook._registry.source import Registries
 
 
@@ -65,13 +65,12 @@ def test_a_404_that_is_not_a_registrys_proves_nothing(front, image, fault):
     [
         (b"<html>Welcome</html>", "something other than a manifest"),
         (b"[" * 100_000 + b"]" * 100_000, "something other than a manifest"),
-        (b'{"schemaVersion": 1}', "a schema 1 manifest, which willrun does not read"),
-        (b'{"manifests": [7]}', "a malformed list of manifests"),
+        (b'{"manifests": [7]}', "something other than a manifest"),
         (b'{"manifests": [{"digest": "../../x"}]}', "a manifest with a malformed digest"),
         (b'{"config": {}, "layers": [' + b"{}," * 512 + b"{}]}", "more than 512 layers"),
         (b" " * (MAX_DOCUMENT + 1), "too large an answer"),
     ],
-    ids=["page", "deep", "schema 1", "entry", "digest", "layers", "large"],
+    ids=["page", "deep", "entry", "digest", "layers", "large"],
 )
 def test_a_malformed_manifest_is_unknown(front, image, body, what):
     front.fault = status(200, body=body)
@@ -168,7 +167,7 @@ def test_a_pause_ends(front, image):
     wait_for(lambda: not isinstance(ask(source, front.name_of(image)), Unknown))
 
 
-@pytest.mark.parametrize(("header", "seconds"), [("30", 30), ("", 5), ("soon", 5), ("-1", 1), ("9" * 400, 600)])
+@pytest.mark.parametrize(("header", "seconds"), [("30", 30), ("", 5), ("soon", 5), ("0", 1), ("9" * 400, 600)])
 def test_retry_after_is_read_within_bounds(header, seconds):
     assert pause_seconds(header) == seconds
 
@@ -186,7 +185,7 @@ def test_one_namespaces_rate_limit_does_not_blind_another(private, image):
 
 
 def test_equal_lookups_are_merged(front, image, gate, monkeypatch):
-    monkeypatch.setattr(flights, "MERGE_SECONDS", PATIENCE)  # However busy the machine.
+    monkeypatch.setattr(single_flight, "MERGE_SECONDS", PATIENCE)  # However busy the machine.
     front.fault, source = lambda _: gate.wait() and None, source_for(front)
     futures = [start(source, front.name_of(image)) for _ in range(200)]
     gate.set()
@@ -213,7 +212,7 @@ def test_a_lookup_from_before_a_push_neither_answers_nor_overwrites_a_later_one(
     front.fault = answer_late
     early = start(source, question)
     read.wait(PATIENCE)
-    stale_after = time.monotonic() + flights.MERGE_SECONDS
+    stale_after = time.monotonic() + single_flight.MERGE_SECONDS
     moved = registry.move_tag(image)
     wait_for(lambda: time.monotonic() > stale_after)
     assert ask(source, question).digest == moved.digest
@@ -239,7 +238,7 @@ def test_an_image_that_is_in_use_is_renewed_in_the_background(registry, front, i
     wait_for(lambda: (recalled := source.recall(query(name))) and recalled[0].digest == moved.digest)
 
 
-def test_a_hanging_host_fills_only_its_own_lane(registry, front, image):
+def test_a_hanging_host_fills_only_its_own_queue(registry, front, image):
     front.fault, source = hang, source_for(front, registry)
     stuck = [start(source, f"{front.host}/app:{tag}") for tag in range(THREADS_PER_HOST + WAITING_PER_HOST)]
     assert ask(source, f"{front.host}/app:one-more").cause is Cause.OVERLOADED

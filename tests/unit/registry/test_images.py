@@ -7,8 +7,8 @@ import pytest
 from testbed.faulty_registry import Reply, on, redirect, status
 from testbed.images import DOCKER, OCI, Blob
 from testbed.registry import Registry
-from tests.unit.registry.asking import ask, asked, content_query, query, source_for
-from webhook._model.image_facts import Build, Content, ContentQuery, Image, Platform
+from tests.unit.registry.asking import ask, asked, content_query, plain_content, query, source_for
+from webhook._model.image_facts import Build, Content, ContentQuery, Image, Platform, Schema1
 from webhook._model.knowledge import Cause, Unknown
 
 AMD64, ARM64 = Platform("linux", "amd64"), Platform("linux", "arm64")
@@ -101,24 +101,49 @@ def test_a_registry_with_a_poor_head_is_asked_by_get(front, image, head):
     front.fault = on("HEAD", "", head)
     source = source_for(front)
     assert ask(source, front.name_of(image)).digest == image.digest
-    assert ask(source, content_query(source, front.name_of(image))) == Content("")
+    assert ask(source, content_query(source, front.name_of(image))) == plain_content()
 
 
 def test_content_names_the_user_and_downloads_no_layer(registry):
     image = registry.push(user="app:staff")
     source = source_for(registry)
-    assert ask(source, content_query(source, image.name)) == Content("app:staff")
+    assert ask(source, content_query(source, image.name)) == plain_content("app:staff")
     layer = image.builds["linux/amd64"].layer.digest
     assert [line.split()[0] for line in registry.requests(image.repository) if layer in line] == ["HEAD"]
+
+
+@pytest.mark.parametrize("spell", [str, str.lower])
+def test_content_has_what_decides_the_start_and_no_variables_value(registry, spell):
+    config = {
+        "Entrypoint": ["/app", "--"],
+        "Cmd": ["serve"],
+        "Env": ["PATH=/bin", "KEY=s3cret=="],
+        "WorkingDir": "/srv",
+        "Volumes": {"/Data": {}},
+    }
+    image, source = registry.push(config={spell(key): value for key, value in config.items()}), source_for(registry)
+    assert ask(source, content_query(source, image.name)) == Content(
+        "", entrypoint=("/app", "--"), cmd=("serve",), env=("PATH", "KEY"), working_dir="/srv", volumes=("/Data",)
+    )
+
+
+def test_a_null_setting_is_unset_and_a_huge_one_unknown(registry):
+    image, source = registry.push(config={"Entrypoint": None, "Cmd": ["x" * 5000]}), source_for(registry)
+    assert ask(source, content_query(source, image.name)) == replace(plain_content(), cmd=None)
+
+
+def test_a_schema_1_manifest_is_an_unknown_that_says_so(front):
+    expected = Schema1(Cause.BAD_RESPONSE, f"{front.host} sent a schema 1 manifest, which willrun does not read")
+    assert ask(source_for(front), front.push_schema_1()) == expected
 
 
 def test_a_deleted_layer_is_missing_from_its_own_build_though_the_manifest_is_cached(registry, image):
     source = source_for(registry)
     amd64, arm64 = (ContentQuery(query(image.name), build) for build in ask(source, image.name).builds)
-    assert ask(source, amd64) == Content("")
+    assert ask(source, amd64) == plain_content()
     registry.delete_layer(image, "linux/amd64")
-    assert ask(source, amd64) == Content("", (image.builds["linux/amd64"].layer.digest,))
-    assert ask(source, arm64) == Content("")
+    assert ask(source, amd64) == plain_content("", (image.builds["linux/amd64"].layer.digest,))
+    assert ask(source, arm64) == plain_content()
 
 
 def test_a_deleted_child_manifest_is_missing(registry, image):
@@ -134,7 +159,7 @@ def test_a_foreign_layer_is_not_missing(registry):
     image = registry.push(platforms=["windows/amd64"], index=False, media_types=foreign)
     registry.delete_layer(image)
     source = source_for(registry)
-    assert ask(source, content_query(source, image.name)) == Content("")
+    assert ask(source, content_query(source, image.name)) == plain_content()
 
 
 def test_a_layer_that_cannot_be_checked_is_unknown(front, image):
@@ -148,7 +173,7 @@ def test_a_layer_in_other_storage_is_present_without_going_there(registry, front
     layer = image.builds["linux/amd64"].layer.digest
     front.fault = on("", layer, redirect(registry.url))
     source = source_for(front, registry)
-    assert ask(source, content_query(source, front.name_of(image))) == Content("")
+    assert ask(source, content_query(source, front.name_of(image))) == plain_content()
     assert not [line for line in registry.requests(image.repository) if layer in line]
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from webhook._registry.keyring import Credential, InvalidDockerConfigError, matching, parse_docker_config
+from webhook._registry.auth.keyring import Credential, InvalidDockerConfigError, matching, parse_docker_config
 
 
 def entries(*keys):
@@ -50,8 +50,8 @@ def test_an_entry_left_empty_by_a_credential_store_is_no_credential():
 @pytest.mark.parametrize(
     ("content", "reason"),
     [
-        (b"[]", "is not a JSON object"),
-        (b'{"auths": [1]}', "has an auths that is not an object"),
+        (b"[]", "is not JSON in the form"),
+        (b'{"auths": [1]}', "is not JSON in the form"),
         (b'{"auths": {"r.test": {"auth": "bm9jb2xvbg=="}}}', "not user:password"),
         ('{"auths": {"r.test": {"auth": "é"}}}'.encode(), "not user:password"),
         (json.dumps({"auths": {str(key): {} for key in range(1025)}}).encode(), "more than 1024"),

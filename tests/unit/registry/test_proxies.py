@@ -7,7 +7,7 @@ from testbed.faulty_registry import LoopbackServer, Reply, drip, status
 from testbed.processes import wait_for
 from tests.unit.registry.asking import ask, asked, source_for
 from webhook._model.knowledge import Cause, Unknown
-from webhook._registry.proxies import proxy_for
+from webhook._registry.http.proxies import proxy_for
 
 
 def tunnel_to(server):

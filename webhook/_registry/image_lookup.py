@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 from webhook._model.image_facts import Build, Content, Image, ImageQuery, Platform
 from webhook._model.knowledge import Cause, Unknown
 from webhook._registry.client import Client
+from webhook._registry.concurrency.per_host_pool import result_by
 from webhook._registry.errors import NoAnswerError, bad_response
 from webhook._registry.hosts import Location
-from webhook._registry.lanes import result_by
 from webhook._registry.manifests import MAX_DESCRIPTORS, Index, Manifest
 from webhook._registry.repository import Repository
 
@@ -58,7 +59,7 @@ class Lookup:
         if not manifest.is_image:
             return Content("", missing)
         config = self._find(Repository.config, manifest.config)
-        return Content(config.user, missing) if config else Content(None, (manifest.config, *missing))
+        return replace(config.content, missing=missing) if config else Content(None, (manifest.config, *missing))
 
     def _flatten(self, index: Index, inherited: Platform | None) -> Iterator[Build]:
         for child in index.children:
@@ -76,8 +77,8 @@ class Lookup:
         return self._find(Repository.manifest, digest)
 
     def _missing(self, blobs: tuple[str, ...]) -> tuple[str, ...]:
-        lanes = self._client.threads.layers
-        checks = {blob: lanes.submit(self._host, partial(self._find, Repository.has_blob, blob)) for blob in blobs}
+        pool = self._client.threads.layers
+        checks = {blob: pool.submit(self._host, partial(self._find, Repository.has_blob, blob)) for blob in blobs}
         missing, failure = [], None
         for blob, check in checks.items():
             try:
@@ -108,7 +109,7 @@ class Lookup:
         if not failures:
             return None
         _, failure = min(failures, key=_telling_first)
-        raise NoAnswerError(failure.cause, failure.detail)
+        raise NoAnswerError(failure.cause, failure.detail, type(failure))
 
     def _candidates(self) -> Iterator[tuple[Location, Repository | Unknown]]:
         if favourite := self._served_last:

@@ -21,45 +21,45 @@ _MAX_WAITING = 4096
 
 
 @dataclass(slots=True)
-class _Lane:
+class _HostQueue:
     threads: int = 0
     waiting: deque[tuple[Callable[[], Any], Future[Any]]] = field(default_factory=deque)
 
 
-class Lanes:
+class PerHostPool:
     """Threads are daemons and last only while their host has work, so nothing holds up an exit."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._lanes: dict[str, _Lane] = {}
+        self._queues: dict[str, _HostQueue] = {}
         self._threads = 0
         self._waiting = 0
 
     def submit(self, host: str, work: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
         with self._lock:
-            lane = self._lanes.get(host) or _Lane()
-            if lane.threads < THREADS_PER_HOST and self._threads < (_SHARED_THREADS if lane.threads else MAX_THREADS):
-                threading.Thread(target=self._drain, args=(host, lane), name="registry", daemon=True).start()
-                lane.threads += 1
+            queue = self._queues.get(host) or _HostQueue()
+            if queue.threads < THREADS_PER_HOST and self._threads < (_SHARED_THREADS if queue.threads else MAX_THREADS):
+                threading.Thread(target=self._drain, args=(host, queue), name="registry", daemon=True).start()
+                queue.threads += 1
                 self._threads += 1
-            elif not lane.threads or len(lane.waiting) >= WAITING_PER_HOST or self._waiting >= _MAX_WAITING:
+            elif not queue.threads or len(queue.waiting) >= WAITING_PER_HOST or self._waiting >= _MAX_WAITING:
                 raise NoAnswerError(Cause.OVERLOADED, f"too many look-ups are waiting to ask {host}")
-            self._lanes[host] = lane
-            lane.waiting.append((work, future))
+            self._queues[host] = queue
+            queue.waiting.append((work, future))
             self._waiting += 1
         return future
 
-    def _drain(self, host: str, lane: _Lane) -> None:
+    def _drain(self, host: str, queue: _HostQueue) -> None:
         while True:
             with self._lock:
-                if not lane.waiting:
-                    lane.threads -= 1
+                if not queue.waiting:
+                    queue.threads -= 1
                     self._threads -= 1
-                    if not lane.threads:
-                        del self._lanes[host]
+                    if not queue.threads:
+                        del self._queues[host]
                     return
-                work, future = lane.waiting.popleft()
+                work, future = queue.waiting.popleft()
                 self._waiting -= 1
             if future.set_running_or_notify_cancel():
                 try:

@@ -10,14 +10,14 @@ from pathlib import Path
 from webhook._model.image_facts import ImageQuery
 from webhook._model.knowledge import Cause, Unknown
 from webhook._policy.schema import CredentialProvider
-from webhook._registry.cloud import sign_in
+from webhook._registry.auth.cloud import sign_in
+from webhook._registry.auth.keyring import Credential, Entry, InvalidDockerConfigError, matching, parse_docker_config
+from webhook._registry.auth.plugins import run_plugin
+from webhook._registry.concurrency.memo import Memo
+from webhook._registry.concurrency.per_host_pool import PerHostPool, result_by
 from webhook._registry.errors import NoAnswerError
 from webhook._registry.hosts import Hosts, Location
-from webhook._registry.keyring import Credential, Entry, InvalidDockerConfigError, matching, parse_docker_config
-from webhook._registry.lanes import Lanes, result_by
-from webhook._registry.memo import Memo
-from webhook._registry.plugins import run_plugin
-from webhook._registry.transport import Transport
+from webhook._registry.http.transport import Transport
 
 MAX_CREDENTIALS = 16
 _RETRY_SECONDS = 5
@@ -26,7 +26,7 @@ _Issued = tuple[Hashable, list[Entry], float]  # The key to keep it under, and f
 
 
 class Credentials:
-    def __init__(self, hosts: Hosts, transport: Transport, issuers: Lanes) -> None:
+    def __init__(self, hosts: Hosts, transport: Transport, issuers: PerHostPool) -> None:
         self._hosts = hosts
         self._transport = transport
         self._issuers = issuers

@@ -4,8 +4,10 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from pydantic import Field
+
 from webhook._model.image_names import DOCKER_HUB
-from webhook._registry.documents import json_object, text_at
+from webhook._registry.foreign_json import Shape, read_json
 from webhook._registry.hosts import host_matches
 
 _HUB_KEY = "index.docker.io"
@@ -40,25 +42,32 @@ class Entry:
     credential: Credential
 
 
+class LoginJson(Shape):
+    username: str = ""
+    password: str = ""
+    auth: str = ""
+
+
+class _DockerConfigJson(Shape):
+    auths: dict[str, LoginJson] = Field(default_factory=dict)
+
+
 def parse_docker_config(content: bytes, *, legacy: bool = False, owner: Owner = None) -> list[Entry]:
-    document = json_object(content)
-    if document is None:
-        raise InvalidDockerConfigError("is not a JSON object")
-    auths = document if legacy else _folded(document).get("auths") or {}
-    if not isinstance(auths, dict):
-        raise InvalidDockerConfigError("has an auths that is not an object")
+    if legacy:
+        auths = read_json(dict[str, LoginJson], content)
+    else:
+        auths = config.auths if (config := read_json(_DockerConfigJson, content)) else None
+    if auths is None:
+        raise InvalidDockerConfigError("is not JSON in the form of a Docker config file")
     return parse_entries(auths, owner)
 
 
-def parse_entries(auths: Mapping[str, object], owner: Owner = None) -> list[Entry]:
+def parse_entries(auths: Mapping[str, LoginJson], owner: Owner = None) -> list[Entry]:
     if len(auths) > _MAX_ENTRIES:
         raise InvalidDockerConfigError(f"names more than {_MAX_ENTRIES} registries")
     entries = []
-    for key, value in auths.items():
-        fields = _folded(value)
-        username, password = text_at(fields, "username"), text_at(fields, "password")
-        if auth := text_at(fields, "auth"):
-            username, password = decode_auth(auth)
+    for key, login in auths.items():
+        username, password = decode_auth(login.auth) if login.auth else (login.username, login.password)
         if (username or password) and len(key) <= _MAX_KEY:
             entries.append(Entry(*_split_key(key), Credential(username, password, owner)))
     return entries
@@ -82,11 +91,6 @@ def matching(entries: Iterable[Entry], host: str, path: str) -> list[Credential]
     if not found and host == DOCKER_HUB:
         found = [entry for entry in ordered if (entry.host, entry.path) == (_HUB_KEY, "")]
     return [entry.credential for entry in found]
-
-
-def _folded(value: object) -> dict[str, object]:
-    """Go reads field names in any case."""
-    return {name.lower(): item for name, item in value.items()} if isinstance(value, dict) else {}
 
 
 def _split_key(key: str) -> tuple[str, str]:

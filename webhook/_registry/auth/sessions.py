@@ -1,25 +1,33 @@
 """Requests to a registry as one user: challenges, tokens and rate limits."""
 
 import re
-import time
 from dataclasses import dataclass, field, replace
-from email.utils import mktime_tz, parsedate_tz
 from urllib.parse import urlencode
 
+from pydantic import Field
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
+
 from webhook._model.knowledge import Unknown
-from webhook._registry.challenges import parse_challenges
-from webhook._registry.documents import json_object, text_at
+from webhook._registry.auth.challenges import parse_challenges
+from webhook._registry.auth.keyring import Credential
+from webhook._registry.concurrency.memo import Memo
 from webhook._registry.errors import NoAnswerError, bad_response, unexpected_status
+from webhook._registry.foreign_json import Shape, read_json
 from webhook._registry.hosts import Location
-from webhook._registry.keyring import Credential
-from webhook._registry.memo import Memo
-from webhook._registry.transport import Request, Response, Transport
+from webhook._registry.http.transport import Request, Response, Transport
 
 _DEFAULT_TOKEN_SECONDS = 60
 _MAX_TOKEN_SECONDS = 3600
 _DEFAULT_PAUSE_SECONDS = 5
 _MAX_PAUSE_SECONDS = 600
 _FITS_A_HEADER = re.compile(r"[!-~]+")
+
+
+class _GrantJson(Shape):
+    token: str = ""
+    access_token: str = Field(default="", alias="access_token")
+    expires_in: float = Field(default=0, alias="expires_in")
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,13 +90,11 @@ class Session:
         self._heed_rate_limit(response, who)
         if response.status != 200:
             raise unexpected_status(who, response.status)
-        grant = json_object(response.body) or {}
-        token = text_at(grant, "token") or text_at(grant, "access_token")
+        grant = read_json(_GrantJson, response.body) or _GrantJson()
+        token = grant.token or grant.access_token
         if not _FITS_A_HEADER.fullmatch(token):
             raise bad_response(who, "no token")
-        seconds = grant.get("expires_in")
-        if not isinstance(seconds, int | float) or seconds <= 0:
-            seconds = _DEFAULT_TOKEN_SECONDS
+        seconds = grant.expires_in if grant.expires_in > 0 else _DEFAULT_TOKEN_SECONDS
         return f"Bearer {token}", 0.9 * min(seconds, _MAX_TOKEN_SECONDS)
 
     def _heed_rate_limit(self, response: Response, who: str) -> None:
@@ -100,11 +106,9 @@ class Session:
 
 
 def pause_seconds(retry_after: str) -> float:
-    """Retry-After holds seconds or a date."""
     try:
-        date = parsedate_tz(retry_after)
-        seconds = mktime_tz(date) - time.time() if date else int(retry_after)
-    except (ValueError, OverflowError):
+        seconds = Retry().parse_retry_after(retry_after)
+    except (InvalidHeader, ValueError, OverflowError):
         return _DEFAULT_PAUSE_SECONDS
     return min(max(seconds, 1), _MAX_PAUSE_SECONDS)
 

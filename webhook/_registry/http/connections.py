@@ -16,9 +16,9 @@ import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from webhook._model.knowledge import Cause
-from webhook._registry.addresses import is_local
+from webhook._registry.concurrency.per_host_pool import THREADS_PER_HOST, PerHostPool, result_by
 from webhook._registry.errors import NoAnswerError, bad_response, too_slow
-from webhook._registry.lanes import THREADS_PER_HOST, Lanes, result_by
+from webhook._registry.http.addresses import is_local
 
 
 @dataclass(slots=True)
@@ -29,7 +29,7 @@ class Exchange:
     deadline: float
     bytes_left: int
     may_be_local: bool
-    resolvers: Lanes
+    resolvers: PerHostPool
     connected: bool = False  # False while it has only used a kept-alive connection.
 
     def seconds_left(self) -> float:

@@ -9,11 +9,13 @@ import time
 from datetime import UTC
 from urllib.parse import urlencode
 
+from pydantic import Field
+
 from webhook._model.knowledge import Cause
-from webhook._registry.documents import json_object, text_at
+from webhook._registry.auth.keyring import Credential, decode_auth
 from webhook._registry.errors import NoAnswerError, unexpected_status
-from webhook._registry.keyring import Credential, decode_auth
-from webhook._registry.transport import Request, Transport
+from webhook._registry.foreign_json import Shape, read_json
+from webhook._registry.http.transport import Request, Transport
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +24,10 @@ _MARGIN_SECONDS = 120
 _MAX_SECONDS = 3600  # ACR's refresh tokens last three hours.
 _ECR_REGION = re.compile(r"\d{12}\.dkr[.-]ecr(?:-fips)?\.([a-z0-9-]+)\.")
 _ACR_USER = "00000000-0000-0000-0000-000000000000"
+
+
+class _ExchangeJson(Shape):
+    refresh_token: str = Field(alias="refresh_token", min_length=1)
 
 
 def sign_in(identity: str, host: str, base_url: str, transport: Transport) -> tuple[Credential, float]:
@@ -68,10 +74,10 @@ def _azure(host: str, base_url: str, transport: Transport) -> tuple[Credential, 
         body=urlencode({"grant_type": "access_token", "service": host, "access_token": access.token}),
     )
     response = transport.send(request, time.monotonic() + _TIMEOUT_SECONDS)
-    token = text_at(json_object(response.body), "refresh_token")
-    if response.status != 200 or not token:
+    exchanged = read_json(_ExchangeJson, response.body)
+    if response.status != 200 or not exchanged:
         raise unexpected_status(request.who, response.status)
-    return Credential(_ACR_USER, token), access.expires_on
+    return Credential(_ACR_USER, exchanged.refresh_token), access.expires_on
 
 
 def _gcp() -> tuple[Credential, float]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from ipaddress import ip_network
 
-from webhook._registry.addresses import literal_address, spells_local
+from webhook._registry.http.addresses import literal_address, spells_local
 
 
 def proxy_for(scheme: str, hostname: str, port: int, proxies: Mapping[str, str]) -> str | None:

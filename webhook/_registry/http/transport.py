@@ -15,13 +15,13 @@ from urllib3.util import Url, parse_url
 
 from webhook import __version__
 from webhook._model.knowledge import Cause
-from webhook._registry.addresses import spells_local
-from webhook._registry.breaker import Breaker
-from webhook._registry.connections import Exchange, blocked_address, current_exchange, new_pools
+from webhook._registry.concurrency.per_host_pool import PerHostPool
 from webhook._registry.errors import NoAnswerError, bad_response, too_slow, unexpected_status
 from webhook._registry.hosts import Hosts
-from webhook._registry.lanes import Lanes
-from webhook._registry.proxies import proxy_for
+from webhook._registry.http.addresses import spells_local
+from webhook._registry.http.breaker import Breaker
+from webhook._registry.http.connections import Exchange, blocked_address, current_exchange, new_pools
+from webhook._registry.http.proxies import proxy_for
 
 SMALL_BODY = 64 << 10  # Tokens and errors.
 _HEADER_BYTES = 64 << 10
@@ -55,7 +55,7 @@ class Response:
 
 
 class Transport:
-    def __init__(self, hosts: Hosts, resolvers: Lanes, on_request: Callable[[str], None]) -> None:
+    def __init__(self, hosts: Hosts, resolvers: PerHostPool, on_request: Callable[[str], None]) -> None:
         self._hosts = hosts
         self._resolvers = resolvers
         self._on_request = on_request

@@ -6,12 +6,13 @@ import subprocess
 from dataclasses import dataclass
 
 import orjson
+from pydantic import Field
 
 from webhook._model.knowledge import Cause
 from webhook._policy.schema import CredentialProvider
-from webhook._registry.documents import json_object, object_at, text_at
+from webhook._registry.auth.keyring import Entry, InvalidDockerConfigError, LoginJson, parse_entries
 from webhook._registry.errors import NoAnswerError
-from webhook._registry.keyring import Entry, InvalidDockerConfigError, parse_entries
+from webhook._registry.foreign_json import Shape, read_json
 
 _API_VERSION = "credentialprovider.kubelet.k8s.io/v1"
 _TIMEOUT_SECONDS = 60  # The kubelet's.
@@ -19,6 +20,14 @@ _MAX_OUTPUT = 256 << 10
 _DEFAULT_CACHE_SECONDS = 60
 _UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _DURATION_PART = re.compile(r"(\d{1,12}(?:\.\d{1,12})?)(h|ms|m|s|us|µs|ns)")
+
+
+class _ResponseJson(Shape):
+    api_version: str
+    kind: str
+    auth: dict[str, LoginJson] = Field(default_factory=dict)
+    cache_key_type: str = ""
+    cache_duration: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +57,13 @@ def run_plugin(provider: CredentialProvider, host: str, path: str) -> PluginResp
         raise failure("could not be started") from None
     if finished.returncode:
         raise failure(f"exited with status {finished.returncode}")
-    response = json_object(finished.stdout) if len(finished.stdout) <= _MAX_OUTPUT else None
-    if (text_at(response, "apiVersion"), text_at(response, "kind")) != (_API_VERSION, "CredentialProviderResponse"):
+    response = read_json(_ResponseJson, finished.stdout) if len(finished.stdout) <= _MAX_OUTPUT else None
+    if not response or (response.api_version, response.kind) != (_API_VERSION, "CredentialProviderResponse"):
         raise failure("printed no v1 CredentialProviderResponse")
     try:
-        entries = parse_entries(object_at(response, "auth"))
+        entries = parse_entries(response.auth)
     except InvalidDockerConfigError as error:
         raise failure(str(error)) from None
-    duration = text_at(response, "cacheDuration")
+    duration = response.cache_duration
     seconds = sum(float(number) * _UNITS[unit] for number, unit in _DURATION_PART.findall(duration))
-    return PluginResponse(entries, text_at(response, "cacheKeyType"), seconds if duration else _DEFAULT_CACHE_SECONDS)
+    return PluginResponse(entries, response.cache_key_type, seconds if duration else _DEFAULT_CACHE_SECONDS)

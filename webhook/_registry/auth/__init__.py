@@ -1,0 +1,1 @@
+"""Whom to sign in as, and how."""

@@ -1,0 +1,1 @@
+"""Threads, merged look-ups and shared caches."""

@@ -1,0 +1,149 @@
+"""Look-ups under way: equal ones are merged, each ends by its deadline, and answers are kept for a moment."""
+
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from webhook._model.image_facts import Content, ContentQuery, Image, ImageQuery
+from webhook._model.knowledge import Cause, Unknown
+from webhook._registry.concurrency.per_host_pool import PerHostPool
+from webhook._registry.errors import NoAnswerError, too_slow
+
+Query = ImageQuery | ContentQuery
+Answer = Image | Content | Unknown | None
+
+RECALL_SECONDS = 5
+_SOUND_CONTENT_SECONDS = 30  # Blobs are seldom lost, and asking costs a request for each layer.
+_RENEW_SECONDS = 1  # An answer that is used this near its end is renewed in the background, so that nobody waits.
+_MAX_RECALLED = 4096
+MERGE_SECONDS = 0.25  # A look-up that began earlier may have missed a push.
+
+
+class _Recalled(NamedTuple):
+    answer: tuple[Answer]
+    asked: float
+    expires: float
+    host: str
+
+
+@dataclass(slots=True, eq=False)
+class _Flight:
+    query: Query
+    host: str
+    deadline: float
+    began: float | None = None
+    waiters: dict[Future[Answer], float] = field(default_factory=dict)  # Each with its own deadline.
+
+    def serves(self, deadline: float, now: float) -> bool:
+        fresh = self.began is None or now - self.began <= MERGE_SECONDS or isinstance(self.query, ContentQuery)
+        return fresh and self.deadline - now >= (deadline - now) / 2
+
+
+class SingleFlight:
+    def __init__(self, pool: PerHostPool, look_up: Callable[[Query, float], Answer]) -> None:
+        self._pool = pool
+        self._look_up = look_up
+        self._changed = threading.Condition()
+        self._flights: set[_Flight] = set()
+        self._latest: dict[Query, _Flight] = {}
+        self._recalled: OrderedDict[Query, _Recalled] = OrderedDict()
+        self._alarm: float | None = None  # When the timekeeper next wakes; None while there is no such thread.
+
+    def recall(self, query: Query) -> tuple[Answer] | None:
+        recalled = self._recalled.get(query)
+        if not recalled or (left := recalled.expires - time.monotonic()) <= 0:
+            return None
+        if left < _RENEW_SECONDS and isinstance(recalled.answer[0], Image | Content) and query not in self._latest:
+            self.ask(query, recalled.host, recalled.expires + RECALL_SECONDS)
+        return recalled.answer
+
+    def ask(self, query: Query, host: str, deadline: float) -> Future[Answer]:
+        future: Future[Answer] = Future()
+        with self._changed:
+            flight = self._latest.get(query)
+            try:
+                self._wake_by(deadline)
+                if not flight or not flight.serves(deadline, time.monotonic()):
+                    flight = self._launch(_Flight(query, host, deadline))
+                flight.waiters[future] = deadline
+            except NoAnswerError as error:
+                future.set_result(error.unknown)
+            except RuntimeError:
+                future.set_result(Unknown(Cause.OVERLOADED, f"no thread could be started to ask {host}"))
+        return future
+
+    def _launch(self, flight: _Flight) -> _Flight:
+        self._pool.submit(flight.host.lower(), lambda: self._fly(flight))
+        self._flights.add(flight)
+        self._latest[flight.query] = flight
+        return flight
+
+    def _fly(self, flight: _Flight) -> None:
+        with self._changed:
+            if flight not in self._flights:
+                return
+            flight.began = time.monotonic()
+        self._land(flight, self._look_up(flight.query, flight.deadline))
+
+    def _land(self, flight: _Flight, answer: Answer) -> None:
+        with self._changed:
+            if flight not in self._flights:
+                return
+            self._flights.remove(flight)
+            if self._latest.get(flight.query) is flight:
+                del self._latest[flight.query]
+            self._remember(flight, answer)
+        for future in flight.waiters:
+            _settle(future, answer)
+
+    def _remember(self, flight: _Flight, answer: Answer) -> None:
+        now, asked = time.monotonic(), flight.began or 0
+        known = self._recalled.get(flight.query)
+        if known and known.asked > asked and known.expires > now:
+            return  # A later look-up overtook this one.
+        life = _SOUND_CONTENT_SECONDS if isinstance(answer, Content) and not answer.missing else RECALL_SECONDS
+        self._recalled[flight.query] = _Recalled((answer,), asked, now + life, flight.host)
+        self._recalled.move_to_end(flight.query)
+        while len(self._recalled) > _MAX_RECALLED or next(iter(self._recalled.values())).expires <= now:
+            self._recalled.popitem(last=False)
+
+    def _wake_by(self, deadline: float) -> None:
+        if self._alarm is None:
+            threading.Thread(target=self._keep_time, name="registry-deadlines", daemon=True).start()
+        if self._alarm is None or deadline < self._alarm:
+            self._alarm = deadline
+            self._changed.notify()
+
+    def _keep_time(self) -> None:
+        """Answers for look-ups that are late, whether they are stuck or still queued."""
+        while True:
+            with self._changed:
+                deadlines = [due for flight in self._flights for due in (flight.deadline, *flight.waiters.values())]
+                self._alarm = min(deadlines, default=None)
+                if self._alarm is None:
+                    return
+                self._changed.wait(self._alarm - time.monotonic())
+                now = time.monotonic()
+                late = [flight for flight in self._flights if flight.deadline <= now]
+                impatient = [
+                    (flight, future)
+                    for flight in self._flights
+                    for future, due in flight.waiters.items()
+                    if due <= now < flight.deadline
+                ]
+                for flight, future in impatient:
+                    del flight.waiters[future]
+            for flight in late:
+                self._land(flight, too_slow(flight.host).unknown)
+            for flight, future in impatient:
+                _settle(future, too_slow(flight.host).unknown)
+
+
+def _settle(future: Future[Answer], answer: Answer) -> None:
+    with suppress(InvalidStateError):  # The caller cancelled it.
+        future.set_result(answer)

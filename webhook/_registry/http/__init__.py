@@ -1,0 +1,1 @@
+"""HTTP within a deadline, a byte budget and the address rule."""
