@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+FLOORS := .tools/floors
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --all-extras pyproject.toml
 
 .DEFAULT_GOAL := help
-.PHONY: bench differential docs help run test test-node test-kind manifests lint lock fuzz
+.PHONY: bench differential docs help run test test-floors test-node test-kind manifests lint lock fuzz
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -14,6 +15,13 @@ run: $(INSTALLED) ## Show the examples on a throwaway cluster, without and with 
 
 test: $(INSTALLED) ## Run the tests; ARGS='-k name' goes to pytest
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-floors: $(INSTALLED) ## Run the unit tests on the lowest versions that pyproject.toml allows
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
+	$(BIN)/uv pip compile --quiet --native-tls --python $(FLOORS) --resolution lowest-direct --all-extras pyproject.toml -o $(FLOORS)/floors.txt
+	$(BIN)/uv pip install --quiet --native-tls --python $(FLOORS) -r $(FLOORS)/floors.txt --group dev -e .
+	$(FLOORS)/bin/pytest tests/unit $(ARGS)
 
 test-node: $(INSTALLED) ## Build the image and run tests/e2e on a real kubelet, in private namespaces; needs root
 	$(BIN)/python -m testbed.node_sandbox $(BIN)/pytest tests/e2e --cluster=node $(ARGS)
@@ -34,9 +42,10 @@ lint: $(INSTALLED) ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: $(INSTALLED) ## Generate the check reference and the policy's JSON Schema
+docs: $(INSTALLED) ## Generate the check reference, and the policy's JSON Schema for editors and for the chart
 	$(BIN)/willrun explain --markdown > docs/checks.md
 	$(BIN)/willrun policy schema > docs/policy.schema.json
+	$(BIN)/python -m testbed.chart_schema
 
 manifests: $(INSTALLED) ## Generate manifests/ from the chart
 	$(BIN)/python -m testbed.manifests

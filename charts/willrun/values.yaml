@@ -8,7 +8,8 @@ image:
   # Names of Secrets to pull it with.
   pullSecrets: []
 
-# The policy, as in policy.yaml. A change takes effect without a restart.
+# The policy, as in policy.yaml. A change takes effect without a restart. Each entry of `workloads` also
+# gets its webhook rule and its rights.
 policy:
   version: 1
   mode: enforce
@@ -69,6 +70,14 @@ serviceMonitor:
   enabled: false
   # Labels by which your Prometheus selects both.
   labels: {}
+
+dashboard:
+  # A Grafana dashboard, in a ConfigMap for Grafana's sidecar to find.
+  enabled: false
+  # Labels by which the sidecar selects it, besides grafana_dashboard: "1".
+  labels: {}
+  # Such as grafana_folder.
+  annotations: {}
 
 audit:
   # Judge what already runs, and write the findings as Events and OpenReports reports.

@@ -14,7 +14,11 @@
   "serving.knative.dev" (list "services")
 }}
 {{- range .Values.policy.workloads }}
-{{- $_ := append (get $groups .group | default list) .resource | uniq | set $groups .group }}
+{{- $group := .group | default "" }}
+{{- if not (regexMatch "^[-.a-z0-9]*/[-a-z0-9]+$" (printf "%v/%v" $group .resource)) }}
+{{- fail (printf "policy.workloads: %v needs one group and one resource, in lower case and with no wildcard" .kind) }}
+{{- end }}
+{{- $_ := append (get $groups $group | default list) .resource | uniq | set $groups $group }}
 {{- end }}
 {{- toJson $groups }}
 {{- end }}

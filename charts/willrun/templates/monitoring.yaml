@@ -17,6 +17,8 @@ spec:
   endpoints:
     - port: https
       scheme: https
+      # Keeps the namespace of a finding, which would otherwise become exported_namespace.
+      honorLabels: true
       tlsConfig:
         serverName: willrun.{{ .Release.Namespace }}.svc
         ca:

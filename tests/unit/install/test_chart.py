@@ -1,16 +1,20 @@
 """The chart and the manifests as text. tests/e2e installs them."""
 
+import json
+import shutil
 import subprocess
 
 import pytest
 import yaml
 
-from testbed import ROOT, SetupError, manifests
+from testbed import ROOT, SetupError, chart_schema, manifests
 from testbed.kind import kind_cluster
 from testbed.manifests import CHART, HANDWRITTEN, MANIFESTS
 from testbed.objects import pod_spec, template
 from testbed.tools import program
+from tests.unit.install.rendering import grants, helm, of_kind, render
 from webhook import __version__
+from webhook._policy.parse import parse_policy
 from webhook._policy.schema import Policy
 
 EVERY_OPTION = {
@@ -27,38 +31,9 @@ EVERY_OPTION = {
     "priorityClassName": "system-cluster-critical",
     "certManager": {"enabled": True},
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
+    "dashboard": {"enabled": True, "labels": {"team": "platform"}, "annotations": {"grafana_folder": "Platform"}},
     "audit": {"unstick": True},
 }
-
-
-def helm(*args, values):
-    command = [program("helm"), *args, CHART, "--namespace=admission", "--kube-version=1.30.0", "--values=-"]
-    return subprocess.run(command, input=yaml.safe_dump(values), capture_output=True, text=True, check=False)
-
-
-def render(values):
-    done = helm("template", "willrun", values=values)
-    assert done.returncode == 0, done.stderr
-    documents = filter(None, yaml.safe_load_all(done.stdout))
-    return [item for document in documents for item in document.get("items", [document])]
-
-
-def of_kind(documents, *kinds):
-    return [document for document in documents if document["kind"] in kinds]
-
-
-def grants(documents, resource):
-    """Each binding's (namespace, account, verb, name) for that resource; * stands for any."""
-    roles = {(role["kind"], role["metadata"]["name"]): role for role in of_kind(documents, "Role", "ClusterRole")}
-    return {
-        (binding["metadata"].get("namespace", "*"), subject["name"], verb, name)
-        for binding in of_kind(documents, "RoleBinding", "ClusterRoleBinding")
-        for subject in binding["subjects"]
-        for rule in roles[binding["roleRef"]["kind"], binding["roleRef"]["name"]]["rules"]
-        if resource in rule["resources"]
-        for verb in rule["verbs"]
-        for name in rule.get("resourceNames", ["*"])
-    }
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +49,10 @@ def every_option():
 def test_the_manifests_are_what_the_chart_generates():
     committed = {path.name: path.read_text() for path in MANIFESTS.glob("*.yaml") if path.name not in HANDWRITTEN}
     assert committed == manifests.generate(), "run `make manifests`"
+
+
+def test_the_schema_of_the_values_follows_the_policy():
+    assert chart_schema.VALUES_SCHEMA.read_text() == chart_schema.generate(), "run `make docs`"
 
 
 def test_the_kustomization_lists_every_manifest():
@@ -103,6 +82,10 @@ def test_the_workflows_lint():
         ({"replica": 3}, "replica"),
         ({"webhook": {"failurePolicy": "Closed"}}, "failurePolicy"),
         ({"policy": {"mode": "dry-run"}}, "mode"),
+        ({"policy": {"mdoe": "warn"}}, "mdoe"),
+        ({"policy": {"checks": {"missing-ref": "deny"}}}, "missing-ref"),
+        ({"policy": {"exemptions": [{"checks": ["missing-ref"]}]}}, "exemptions/0/checks/0"),
+        ({"policy": {"registries": [{"host": "example.com", "plainHttp": True}]}}, "plainHttp"),
         ({"secrets": {"access": "namespaces"}}, "set both or neither"),
         ({"secrets": {"namespaces": ["shop"]}}, "set both or neither"),
     ],
@@ -116,12 +99,68 @@ def test_a_bad_value_is_named(values, complaint):
 
 def test_the_policy_is_valid_and_follows_the_values(defaults, every_option):
     shipped, chosen = (
-        Policy.model_validate(yaml.safe_load(of_kind(documents, "ConfigMap")[0]["data"]["policy.yaml"]))
+        Policy.model_validate(yaml.safe_load(of_kind(documents, "ConfigMap")[-1]["data"]["policy.yaml"]))
         for documents in (defaults, every_option)
     )
 
     assert shipped == Policy()
     assert (chosen.mode, chosen.checks) == ("warn", {"stale-digest": "off"})
+
+
+def test_a_policy_means_the_same_after_helm_has_read_it():
+    typed = """
+      checks: {stale-digest: off, missing-reference: "Off"}
+      digests: {pin: "no"}
+      registries:
+      nodePools: [{name: 2024, labels: {spot: true, gen: 5, bare: null}, allocatable: {cpu: 8}}]
+      exemptions: [{namespaces: [2024], until: 2027-06-30}]
+    """
+    [stored] = of_kind(render({"policy": yaml.safe_load(typed)}), "ConfigMap")
+
+    assert parse_policy(stored["data"]["policy.yaml"]) == parse_policy(typed)
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_the_chart_works_as_a_dependency(tmp_path, defaults, enabled):
+    dependency = {"name": "willrun", "version": __version__, "condition": "willrun.enabled"}
+    parent = {"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]}
+    (tmp_path / "Chart.yaml").write_text(yaml.safe_dump(parent))
+    shutil.copytree(CHART, tmp_path / "charts/willrun")
+
+    rendered = render({"global": {"team": "platform"}, "willrun": {"enabled": enabled}}, tmp_path)
+
+    assert rendered == (defaults if enabled else [])
+
+
+def test_the_dashboard_is_where_grafanas_sidecar_looks(every_option):
+    [holder] = [one for one in of_kind(every_option, "ConfigMap") if one["metadata"]["name"] == "willrun-dashboard"]
+
+    assert holder["metadata"]["labels"].items() >= {"grafana_dashboard": "1", "team": "platform"}.items()
+    assert json.loads(holder["data"]["willrun.json"]) == json.loads((CHART / "dashboards/willrun.json").read_text())
+
+
+def test_aks_is_told_to_leave_the_hooks_and_the_guards_alone(defaults):
+    admission = [one for one in defaults if one["apiVersion"].startswith("admissionregistration")]
+
+    assert [one["metadata"]["annotations"]["admissions.enforcer/disabled"] for one in admission] == ["true"] * 6
+
+
+@pytest.mark.parametrize(("right", "verbs"), [("rehearsal", {"create"}), ("healing", {"watch", "patch"})])
+def test_one_value_removes_a_right_with_its_guard_and_nothing_else(defaults, right, verbs):
+    without = render({right: {"enabled": False}})
+
+    assert {verb for _, _, verb, _ in grants(defaults, "pods") - grants(without, "pods")} == verbs
+    assert without == [one for one in defaults if one["metadata"]["name"] != f"willrun-{right}"]
+
+
+@pytest.mark.parametrize("right", ["willrun-rehearsal", "willrun-healing"])
+def test_a_guard_stands_between_its_role_and_its_binding(defaults, right):
+    """Both tools create and delete in this order, so the right is never complete before or after its guard."""
+    built = subprocess.run([program("kubectl"), "kustomize", MANIFESTS], stdout=subprocess.PIPE, check=True).stdout
+    order = ["ClusterRole", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ClusterRoleBinding"]
+
+    for documents in (defaults, yaml.safe_load_all(built)):
+        assert [one["kind"] for one in documents if one["metadata"]["name"] == right] == order
 
 
 def test_by_default_no_secret_can_be_listed_and_only_its_own_written(defaults):
