@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        targets: [lint test, test-kind]
+        targets: [lint test, test-floors, test-kind]
     steps:
       - uses: actions/checkout@v5
         with:
