@@ -39,7 +39,7 @@ class Answer:
     @property
     def edits(self) -> list[str]:
         """Those in the text of the denial, after those of the warnings."""
-        texts = [verdict.finding.fix for verdict in self.judgement.verdicts if verdict.action == "warn"]
+        texts = [verdict.finding.advice for verdict in self.judgement.verdicts if verdict.action == "warn"]
         if self.judgement.is_denied:
             texts.insert(0, messages.denial(self.judgement))
         edits = [[line for line in map(str.strip, text.splitlines()) if is_edit(line)] for text in texts]

@@ -14,11 +14,10 @@ from webhook._model.knowledge import Cause, Unknown
 from webhook._model.request import Operation, Request
 from webhook._policy.schema import Policy
 
-EVERY_KIND = [kind for kind in vars(kinds).values() if isinstance(kind, kinds.Kind)]
 ALL_LISTED = {
     "apiVersion": HEADER.api_version(),
     "kind": HEADER.name,
-    "listed": [{"apiVersion": kind.api_version(), "kind": kind.name} for kind in EVERY_KIND],
+    "listed": [{"apiVersion": kind.api_version(), "kind": kind.name} for kind in kinds.KINDS],
 }
 
 

@@ -12,29 +12,10 @@ from webhook._cluster.stores import NodeStore, ObjectStore
 from webhook._cluster.watch import Watch
 from webhook._facts.node_index import NodeIndex
 from webhook._facts.queries import AUTOSCALER_STATUS, Get, IsCurrent, List, MayRead, Query
-from webhook._model import kinds
 from webhook._model.image_names import ImageName
-from webhook._model.kinds import CONFIG_MAP, NODE, Kind
+from webhook._model.kinds import CACHED_KINDS, CONFIG_MAP, NODE, Kind
 from webhook._model.knowledge import Cause, Unknown
 
-CACHED_KINDS = (
-    kinds.NAMESPACE,
-    kinds.SERVICE_ACCOUNT,
-    kinds.LIMIT_RANGE,
-    kinds.RESOURCE_QUOTA,
-    kinds.CLAIM,
-    kinds.VOLUME,
-    kinds.STORAGE_CLASS,
-    kinds.CSI_DRIVER,
-    kinds.RUNTIME_CLASS,
-    kinds.PRIORITY_CLASS,
-    kinds.DISRUPTION_BUDGET,
-    kinds.SECRET_PROVIDER_CLASS,
-    kinds.NODE_POOL,
-    kinds.MACHINE_DEPLOYMENT,
-    kinds.MACHINE_SET,
-    kinds.IMAGE_STREAM,
-)
 _AUTOSCALER = List(CONFIG_MAP, name=AUTOSCALER_STATUS)
 # Each denial gets its own probe, until this many have come in this long. Then they share one a second.
 _BURST, _BURST_SECONDS, _SHARED_SECONDS = 5, 6.0, 1.0
@@ -46,8 +27,8 @@ class LiveCluster:
     def __init__(self, api: Api) -> None:
         self._lookups = Lookups(api)
         self._nodes = NodeStore()
-        self._stores = {kind: ObjectStore(kind) for kind in (*CACHED_KINDS, CONFIG_MAP)}
-        self.watches = {kind: Watch(api, kind, self._stores[kind]) for kind in CACHED_KINDS}
+        self._stores = {kind: ObjectStore(kind) for kind in (*CACHED_KINDS, CONFIG_MAP) if kind is not NODE}
+        self.watches = {kind: Watch(api, kind, self._stores[kind]) for kind in CACHED_KINDS if kind is not NODE}
         self.watches[NODE] = Watch(api, NODE, self._nodes)
         self.watches[CONFIG_MAP] = Watch(api, CONFIG_MAP, self._stores[CONFIG_MAP], name=AUTOSCALER_STATUS)
         self._is_following = False

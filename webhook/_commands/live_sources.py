@@ -4,10 +4,11 @@ import os
 
 from webhook._cluster.api import Api, ApiError
 from webhook._cluster.live import LiveCluster
-from webhook._commands.sources import PolicyChoice, Sources, without_sign_in
+from webhook._commands.sources import PolicyChoice, Sources
 from webhook._model.kinds import CONFIG_MAP
 from webhook._model.objects import dig
 from webhook._policy.parse import POLICY_CONFIG_MAP, POLICY_KEY, PolicyError, parse_policy
+from webhook._policy.rules import without_sign_in
 from webhook._policy.schema import Policy
 
 

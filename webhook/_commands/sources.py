@@ -9,6 +9,7 @@ from webhook._facts.queries import ClusterSource
 from webhook._model import kinds
 from webhook._model.wording import listing
 from webhook._policy.parse import read_policy
+from webhook._policy.rules import without_sign_in
 from webhook._policy.schema import Policy
 
 if TYPE_CHECKING:
@@ -50,11 +51,3 @@ def from_nothing(why: str, choice: PolicyChoice) -> Sources:
         "Pass --kubeconfig or --cluster-state."
     )
     return Sources(Snapshot([]), choice.from_file() or Policy(), choice.namespace, [note])
-
-
-def without_sign_in(policy: Policy) -> Policy:
-    """A policy that someone else wrote must not run a program on this machine, or use its cloud identity."""
-    cleared = {"credential_provider": None, "identity": None}
-    return policy.model_copy(
-        update={"registries": tuple(entry.model_copy(update=cleared) for entry in policy.registries)}
-    )

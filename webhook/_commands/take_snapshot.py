@@ -7,19 +7,18 @@ import orjson
 
 from webhook import __version__
 from webhook._cluster.api import Api, ApiError
-from webhook._cluster.live import CACHED_KINDS
 from webhook._cluster.snapshot_source import HEADER
 from webhook._cluster.trim import trim
 from webhook._commands.batch import Progress
 from webhook._commands.live_sources import policy_in_force
-from webhook._commands.sources import without_sign_in
 from webhook._facts.queries import PULL_SECRET_FIELD
 from webhook._model import kinds
 from webhook._model.objects import Json, controller_of, dig, labels_of
+from webhook._policy.rules import without_sign_in
 
 # Only for the arithmetic of disruption budgets.
 _SCALED_KINDS = (kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.REPLICA_SET)
-_KINDS = (kinds.NODE, *CACHED_KINDS, kinds.SECRET, kinds.CONFIG_MAP, *_SCALED_KINDS)
+_KINDS = (*kinds.CACHED_KINDS, kinds.SECRET, kinds.CONFIG_MAP, *_SCALED_KINDS)
 
 
 def take_snapshot(api: Api, own_namespace: str, notes: list[str], progress: Progress) -> bytes:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from webhook._engine.scope import Bypass
 from webhook._model.findings import Finding, Unchecked, Verdict
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json
@@ -34,11 +35,13 @@ class Mutation:
 @dataclass(slots=True)
 class Judgement:
     subject: Subject
-    policy: Policy
+    policy: Policy  # With the overrides that match.
     # Denials first. Their actions are those of `mode: enforce`, whatever the mode is.
     verdicts: list[Verdict] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
     owner: Json | None = None  # As in Mutation.
+    notes: tuple[str, ...] = ()  # For the author, and about no fault of the Pod.
+    bypasses: tuple[Bypass, ...] = ()  # Those that match, whether or not they were heeded.
 
     @property
     def denials(self) -> list[Finding]:

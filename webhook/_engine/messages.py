@@ -8,7 +8,7 @@ from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.knowledge import Cause
 from webhook._model.wording import count, listing, one_line
 from webhook._mutations.plan import Change
-from webhook._policy.rules import SKIP_LABEL
+from webhook._policy.rules import ALLOW_ANNOTATION
 
 # Past 4,096 characters from all hooks together, the API server cuts every warning to 256 and drops the rest.
 # Our two hooks take under three quarters of that between them.
@@ -29,16 +29,19 @@ def denial(judgement: Judgement) -> str:
         headline = "can never start" if any(finding.proven for finding in denials) else "is refused by policy"
     lines = []
     for finding in denials[:_MOST_DENIALS]:
-        lines += [f"{finding.check}: {finding.message}", *finding.fix.split("\n")]
+        lines += [f"{finding.check}: {finding.message}", *finding.advice.split("\n")]
     if len(denials) > _MOST_DENIALS:
         lines.append(f"And {count(len(denials) - _MOST_DENIALS, 'more finding')}.")
-    lines.append(f"To admit it anyway, label {'the Deployment' if is_storm else 'it'} {SKIP_LABEL}=true.")
+    allowed = (check for bypass in judgement.bypasses if bypass.type == "allow" for check in bypass.checks)
+    checks = ", ".join(dict.fromkeys((*allowed, *(finding.check for finding in denials))))
+    whom = "the Deployment" if is_storm else "it"
+    lines.append(f'To admit it anyway, give {whom} the annotation {ALLOW_ANNOTATION}: "{checks}"')
     return "\n  ".join(one_line(line, _LONGEST_LINE) for line in (f"{judgement.subject} {headline}:", *lines))
 
 
 def describe(finding: Finding) -> str:
     """On one line, starting with the check's ID."""
-    return f"{finding.check}: {finding.message} " + "; ".join(finding.fix.split("\n"))
+    return f"{finding.check}: {finding.message} " + "; ".join(finding.advice.split("\n"))
 
 
 def judgement_warnings(judgement: Judgement) -> list[str]:
@@ -50,7 +53,8 @@ def judgement_warnings(judgement: Judgement) -> list[str]:
             lines.append(describe(verdict.finding))
         elif not judgement.is_denied:
             lines.append(describe(verdict.finding).replace(": ", ": would be denied: ", 1))
-    return _within([*lines, *describe_unchecked(judgement.unchecked)], _VALIDATE_BUDGET)
+    notes = (f"willrun: {note}" for note in judgement.notes)
+    return _within([*lines, *notes, *describe_unchecked(judgement.unchecked)], _VALIDATE_BUDGET)
 
 
 def mutation_warnings(mutation: Mutation) -> list[str]:

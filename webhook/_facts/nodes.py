@@ -55,6 +55,8 @@ class Trait(StrEnum):
     UNSETTLED = "@unsettled"  # Cordoned, not ready, or with a passing taint.
     UNMEASURED = "@unmeasured"  # Its allocatable is missing or nominal.
     ORIGIN = "@origin"  # Set where the node is a sign that more nodes may come.
+    KUBELET = "@kubelet"  # Its version, as in v1.34.3.
+    RUNTIME = "@runtime"  # As in containerd://2.1.0.
     NO_POD_RESOURCES = "@no-pod-resources"  # Older than 1.34, where pod-level resources are off by default.
 
 
@@ -124,6 +126,9 @@ def read_node(raw: Json) -> Node:
     os = labels.get(OS_LABEL) or info.get("operatingSystem") or ""
     architecture = labels.get(ARCH_LABEL) or info.get("architecture") or ""
     labels[Trait.PLATFORM] = intern(f"{os}/{architecture}/{labels.get(WINDOWS_BUILD_LABEL, '')}")
+    for trait, field in ((Trait.KUBELET, "kubeletVersion"), (Trait.RUNTIME, "containerRuntimeVersion")):
+        if info.get(field):
+            labels[trait] = intern(info[field])
     if origin:
         labels[Trait.ORIGIN] = origin
     if _BEFORE_POD_RESOURCES.match(info.get("kubeletVersion") or ""):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from webhook._facts.facts import Facts
-from webhook._model.kinds import WORKLOADS, kind_of
+from webhook._model.kinds import CUSTOM_WORKLOADS, WORKLOADS, kind_of
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json, annotations_of, controller_of, dig, labels_of
 from webhook._model.workload import Workload
@@ -65,7 +65,7 @@ def is_reconciled(obj: Json) -> bool:
         _is_gitops(obj, managers)
         or any(name.startswith(_TERRAFORM_MANAGERS) or name.endswith("operator") for name in managers)
         or any(
-            kind_of(owner.get("apiVersion"), owner.get("kind")) is None
+            kind_of(owner.get("apiVersion"), owner.get("kind")) in (None, *CUSTOM_WORKLOADS)
             for owner in dig(obj, "metadata", "ownerReferences") or ()
         )
     )

@@ -12,7 +12,7 @@ from webhook._model.image_names import ImageName, InvalidImageNameError, parse_i
 from webhook._model.kinds import IMAGE_STREAM, SECRET, SERVICE_ACCOUNT
 from webhook._model.knowledge import PENDING, Unknown
 from webhook._model.objects import annotations_of, dig, name_of
-from webhook._model.workload import ImageUse, Workload
+from webhook._model.pod_template import ImageUse, PodTemplate
 
 _RESOLVE_NAMES = "alpha.image.policy.openshift.io/resolve-names"
 _TRIGGERS = "image.openshift.io/triggers"
@@ -38,12 +38,12 @@ class Keychain(NamedTuple):
         return self.gap if answer is None else answer
 
 
-def read_keychain(workload: Workload, facts: Facts) -> Keychain:
+def read_keychain(template: PodTemplate, facts: Facts) -> Keychain:
     gaps: list[Unknown] = []
     absent: list[str] = []
-    references = workload.pod_spec.get("imagePullSecrets")
+    references = template.spec.get("imagePullSecrets")
     if not references:
-        query = List(SERVICE_ACCOUNT, workload.namespace, name=workload.service_account)
+        query = List(SERVICE_ACCOUNT, template.namespace, name=template.service_account)
         accounts = facts.ambient(query)
         if accounts == () and query.name != "default":  # It may be a moment old.
             accounts = facts.ambient(query, fresh=facts.strict)
@@ -55,7 +55,7 @@ def read_keychain(workload: Workload, facts: Facts) -> Keychain:
             absent.append(f"ServiceAccount {query.name}")
     secrets: list[PullSecret] = []
     for name in dict.fromkeys(reference["name"] for reference in references or () if reference.get("name")):
-        secret = facts.get(SECRET, workload.namespace, name)
+        secret = facts.get(SECRET, template.namespace, name)
         pull_secret = secret.get(PULL_SECRET_FIELD) if isinstance(secret, dict) else secret
         if isinstance(pull_secret, Unknown):
             gaps.append(pull_secret)
@@ -64,20 +64,20 @@ def read_keychain(workload: Workload, facts: Facts) -> Keychain:
         elif secret is None:
             absent.append(f"Secret {name}")
     gap = PENDING if PENDING in gaps else next(iter(gaps), None)
-    return Keychain(workload.namespace, tuple(secrets), gap, tuple(absent))
+    return Keychain(template.namespace, tuple(secrets), gap, tuple(absent))
 
 
-def real_images(workload: Workload, facts: Facts) -> list[ImageUse]:
+def real_images(template: PodTemplate, facts: Facts) -> list[ImageUse]:
     """The workload's images, less the placeholders that something else fills in."""
-    annotations = annotations_of(workload.raw)
-    triggered = _triggered(workload, annotations[_TRIGGERS]) if annotations.get(_TRIGGERS) else ()
-    resolves_names = "*" in (annotations.get(_RESOLVE_NAMES), workload.pod_annotations.get(_RESOLVE_NAMES))
+    annotations = annotations_of(template.owner)
+    triggered = _triggered(template, annotations[_TRIGGERS]) if annotations.get(_TRIGGERS) else ()
+    resolves_names = "*" in (annotations.get(_RESOLVE_NAMES), template.annotations.get(_RESOLVE_NAMES))
     return [
         use
-        for use in workload.images
+        for use in template.images
         if use.text != "auto"  # Istio's injector replaces it.
         and use.key not in triggered
-        and ("/" in use.text or not (resolves_names or _may_be_image_stream(use.text, workload.namespace, facts)))
+        and ("/" in use.text or not (resolves_names or _may_be_image_stream(use.text, template.namespace, facts)))
     ]
 
 
@@ -99,13 +99,13 @@ def _may_be_image_stream(text: str, namespace: str, facts: Facts) -> bool:
     return any(name_of(stream) == name and dig(stream, "spec", "lookupPolicy", "local") for stream in streams)
 
 
-def _triggered(workload: Workload, annotation: str) -> set[str]:
+def _triggered(template: PodTemplate, annotation: str) -> set[str]:
     """The containers whose image an OpenShift trigger overwrites. Pinning one would start an update loop."""
     try:
         paths = [_TRIGGER_PATH.search(trigger["fieldPath"]) for trigger in orjson.loads(annotation)]
     except (ValueError, TypeError, KeyError):
         paths = [None]
     if not all(paths):
-        return {use.key for use in workload.images}
-    by_position = {container.path[-2:]: container.name for container in workload.containers}
+        return {use.key for use in template.images}
+    by_position = {container.path[-2:]: container.name for container in template.containers}
     return {path[3] or by_position.get((path[1], int(path[2] or 0)), "") for path in paths if path}

@@ -16,7 +16,7 @@ from webhook._model.kinds import (
     Kind,
 )
 from webhook._model.objects import Json, Path, dig
-from webhook._model.workload import Workload
+from webhook._model.pod_template import PodTemplate
 
 SECRETS_STORE_DRIVER = "secrets-store.csi.k8s.io"
 
@@ -38,9 +38,9 @@ class Reference:
     keys: dict[str, Path] = field(default_factory=dict)
 
 
-def read_references(workload: Workload) -> list[Reference]:
+def read_references(template: PodTemplate) -> list[Reference]:
     references: dict[tuple[Kind, str], Reference] = {}
-    for kind, name, path, key in _mentions(workload):
+    for kind, name, path, key in _mentions(template):
         if name and (kind, name) not in _MADE_BY_THE_CLUSTER:
             if (kind, name) not in references:
                 references[kind, name] = Reference(kind, name, path)
@@ -49,26 +49,26 @@ def read_references(workload: Workload) -> list[Reference]:
     return list(references.values())
 
 
-def _mentions(workload: Workload) -> Iterator[_Mention]:
-    spec, at = workload.pod_spec, workload.spec_path
-    yield SERVICE_ACCOUNT, workload.service_account, (*at, "serviceAccountName"), None
+def _mentions(template: PodTemplate) -> Iterator[_Mention]:
+    spec, at = template.spec, template.spec_path
+    yield SERVICE_ACCOUNT, template.service_account, (*at, "serviceAccountName"), None
     for kind, name in ((PRIORITY_CLASS, "priorityClassName"), (RUNTIME_CLASS, "runtimeClassName")):
         if name in spec:
             yield kind, spec[name], (*at, name), None
-    for container in workload.containers:
+    for container in template.containers:
         for position, variable in enumerate(container.raw.get("env") or ()):
             if source := variable.get("valueFrom"):
                 yield from _data_mentions(source, "KeyRef", (*container.path, "env", position, "valueFrom"))
         for position, source in enumerate(container.raw.get("envFrom") or ()):
             yield from _data_mentions(source, "Ref", (*container.path, "envFrom", position))
 
-    templates = workload.spec.get("volumeClaimTemplates") or ()
-    for position, template in enumerate(templates):
-        yield _storage_class(template, ("spec", "volumeClaimTemplates", position))
-    for path, name in workload.claims():
+    claims = template.claim_templates
+    for position, claim in enumerate(claims):
+        yield _storage_class(claim, ("spec", "volumeClaimTemplates", position))
+    for path, name in template.claims():
         yield CLAIM, name, path, None
-    overridden = {dig(template, "metadata", "name") for template in templates}
-    for path, volume in workload.mounted_volumes():
+    overridden = {dig(claim, "metadata", "name") for claim in claims}
+    for path, volume in template.mounted_volumes():
         if volume.get("name") not in overridden:
             yield from _volume_mentions(volume, path)
 
@@ -77,8 +77,8 @@ def _volume_mentions(volume: Json, path: Path) -> Iterator[_Mention]:
     yield from _data_mentions(volume, "", path)
     for position, source in enumerate(dig(volume, "projected", "sources") or ()):
         yield from _data_mentions(source, "", (*path, "projected", "sources", position))
-    if template := dig(volume, "ephemeral", "volumeClaimTemplate"):
-        yield _storage_class(template, (*path, "ephemeral", "volumeClaimTemplate"))
+    if claim := dig(volume, "ephemeral", "volumeClaimTemplate"):
+        yield _storage_class(claim, (*path, "ephemeral", "volumeClaimTemplate"))
     if csi := volume.get("csi"):
         yield CSI_DRIVER, csi.get("driver"), (*path, "csi", "driver"), None
         yield SECRET, dig(csi, "nodePublishSecretRef", "name"), (*path, "csi", "nodePublishSecretRef"), None
@@ -98,5 +98,5 @@ def _data_mentions(holder: Json, suffix: str, path: Path) -> Iterator[_Mention]:
                 yield kind, target, (*path, name, "items", position), item.get("key")
 
 
-def _storage_class(template: Json, path: Path) -> _Mention:
-    return STORAGE_CLASS, dig(template, "spec", "storageClassName"), (*path, "spec", "storageClassName"), None
+def _storage_class(claim: Json, path: Path) -> _Mention:
+    return STORAGE_CLASS, dig(claim, "spec", "storageClassName"), (*path, "spec", "storageClassName"), None

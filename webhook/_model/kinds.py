@@ -1,76 +1,320 @@
-"""The kinds of object that willrun reads or writes, and where the API server keeps them."""
+"""One row for each kind that willrun reads, writes or judges.
 
-from dataclasses import dataclass
+The caches, snapshots and `doctor` follow these rows. A test fails when the chart lacks the rights of one.
+"""
 
+from webhook._model.kind import Access, TemplateAt, template_at
+from webhook._model.kind import Kind as Kind
+from webhook._model.objects import Json
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Kind:
-    name: str
-    group: str
-    plural: str
-    namespaced: bool = True
-    versions: tuple[str, ...] = ("v1",)  # In order of preference.
-
-    @property
-    def is_optional(self) -> bool:
-        """Whether it is served only where an add-on is installed."""
-        return self.group.endswith((".x-k8s.io", "karpenter.sh", "openshift.io", "openreports.io"))
-
-    def api_version(self, version: str | None = None) -> str:
-        return f"{self.group}/{version or self.versions[0]}".removeprefix("/")
+_CACHED, _LOOKED_UP = Access.CACHED, Access.LOOKED_UP
 
 
-POD = Kind("Pod", "", "pods")
-DEPLOYMENT = Kind("Deployment", "apps", "deployments")
-STATEFUL_SET = Kind("StatefulSet", "apps", "statefulsets")
-DAEMON_SET = Kind("DaemonSet", "apps", "daemonsets")
-REPLICA_SET = Kind("ReplicaSet", "apps", "replicasets")
-JOB = Kind("Job", "batch", "jobs")
-CRON_JOB = Kind("CronJob", "batch", "cronjobs")
-CONTROLLER_REVISION = Kind("ControllerRevision", "apps", "controllerrevisions")
-DISRUPTION_BUDGET = Kind("PodDisruptionBudget", "policy", "poddisruptionbudgets")
+def _keep(*whole: str, **parts: Json) -> Json:
+    return dict.fromkeys(whole, True) | parts
 
-NODE = Kind("Node", "", "nodes", namespaced=False)
-NAMESPACE = Kind("Namespace", "", "namespaces", namespaced=False)
-SECRET = Kind("Secret", "", "secrets")
-CONFIG_MAP = Kind("ConfigMap", "", "configmaps")
-SERVICE_ACCOUNT = Kind("ServiceAccount", "", "serviceaccounts")
-LIMIT_RANGE = Kind("LimitRange", "", "limitranges")
-RESOURCE_QUOTA = Kind("ResourceQuota", "", "resourcequotas")
-CLAIM = Kind("PersistentVolumeClaim", "", "persistentvolumeclaims")
-VOLUME = Kind("PersistentVolume", "", "persistentvolumes", namespaced=False)
-EVENT = Kind("Event", "", "events")
-STORAGE_CLASS = Kind("StorageClass", "storage.k8s.io", "storageclasses", namespaced=False)
-CSI_DRIVER = Kind("CSIDriver", "storage.k8s.io", "csidrivers", namespaced=False)
-RUNTIME_CLASS = Kind("RuntimeClass", "node.k8s.io", "runtimeclasses", namespaced=False)
-PRIORITY_CLASS = Kind("PriorityClass", "scheduling.k8s.io", "priorityclasses", namespaced=False)
-MUTATING_WEBHOOKS = Kind(
-    "MutatingWebhookConfiguration",
-    "admissionregistration.k8s.io",
-    "mutatingwebhookconfigurations",
-    namespaced=False,
+
+_CONDITIONS = _keep("type", "status")
+_OWNED = _keep("labels", "ownerReferences", "uid")
+_WORKLOAD = _keep("spec", metadata=_OWNED | _keep(managedFields=_keep("manager", "subresource")))
+_REPLICATED = template_at("spec.template", "spec.replicas")
+_STATUSES = _keep("restartCount", state=_keep(waiting=_keep("reason")))
+
+
+def _built_in(name: str, group: str, plural: str, template: TemplateAt, fields: Json = _WORKLOAD) -> Kind:
+    return Kind(name, group, plural, access=_LOOKED_UP, fields=fields, templates=(template,), verbatim=True)
+
+
+def custom_workload(
+    name: str, group: str, plural: str, versions: tuple[str, ...], *templates: TemplateAt, verbatim: bool = False
+) -> Kind:
+    return Kind(name, group, plural, True, versions, bool(group), _LOOKED_UP, _WORKLOAD, templates, verbatim)
+
+
+# Workloads that are mutated and validated.
+
+POD = _built_in(
+    "Pod",
+    "",
+    "pods",
+    template_at(""),
+    _keep(
+        metadata=_OWNED | _keep("creationTimestamp", "deletionTimestamp"),
+        spec=_keep("nodeSelector", "nodeName", "schedulerName", containers=_keep("name", "image")),
+        status=_keep(
+            "phase",
+            conditions=_CONDITIONS | _keep("lastTransitionTime"),
+            containerStatuses=_STATUSES,
+            initContainerStatuses=_STATUSES,
+        ),
+    ),
 )
-VALIDATING_WEBHOOKS = Kind(
-    "ValidatingWebhookConfiguration",
-    "admissionregistration.k8s.io",
-    "validatingwebhookconfigurations",
-    namespaced=False,
-)
-ACCESS_REVIEW = Kind("SubjectAccessReview", "authorization.k8s.io", "subjectaccessreviews", namespaced=False)
-
-SECRET_PROVIDER_CLASS = Kind(
-    "SecretProviderClass", "secrets-store.csi.x-k8s.io", "secretproviderclasses", versions=("v1", "v1alpha1")
-)
-NODE_POOL = Kind("NodePool", "karpenter.sh", "nodepools", namespaced=False, versions=("v1", "v1beta1"))
-MACHINE_DEPLOYMENT = Kind(
-    "MachineDeployment", "cluster.x-k8s.io", "machinedeployments", versions=("v1beta2", "v1beta1")
-)
-MACHINE_SET = Kind("MachineSet", "cluster.x-k8s.io", "machinesets", versions=("v1beta2", "v1beta1"))
-IMAGE_STREAM = Kind("ImageStream", "image.openshift.io", "imagestreams")
-
+DEPLOYMENT = _built_in("Deployment", "apps", "deployments", _REPLICATED)
+STATEFUL_SET = _built_in("StatefulSet", "apps", "statefulsets", _REPLICATED)
+DAEMON_SET = _built_in("DaemonSet", "apps", "daemonsets", template_at("spec.template"))
+REPLICA_SET = _built_in("ReplicaSet", "apps", "replicasets", _REPLICATED)
+JOB = _built_in("Job", "batch", "jobs", template_at("spec.template"))
+CRON_JOB = _built_in("CronJob", "batch", "cronjobs", template_at("spec.jobTemplate.spec.template"))
 WORKLOADS = (POD, DEPLOYMENT, STATEFUL_SET, DAEMON_SET, REPLICA_SET, JOB, CRON_JOB)
 
-_BY_GROUP_AND_NAME = {(kind.group, kind.name): kind for kind in globals().values() if isinstance(kind, Kind)}
+# Workloads that are only validated. The policy can add more.
+
+_ALPHA, _BETA = ("v1alpha1",), ("v1beta1", "v1alpha1")
+REPLICATION_CONTROLLER = custom_workload(
+    "ReplicationController", "", "replicationcontrollers", ("v1",), _REPLICATED, verbatim=True
+)
+ROLLOUT = custom_workload("Rollout", "argoproj.io", "rollouts", _ALPHA, _REPLICATED, verbatim=True)
+DEPLOYMENT_CONFIG = custom_workload("DeploymentConfig", "apps.openshift.io", "deploymentconfigs", ("v1",), _REPLICATED)
+CUSTOM_WORKLOADS = (
+    REPLICATION_CONTROLLER,
+    ROLLOUT,
+    DEPLOYMENT_CONFIG,
+    custom_workload("Service", "serving.knative.dev", "services", ("v1",), template_at("spec.template")),
+    custom_workload(
+        "ScaledJob", "keda.sh", "scaledjobs", _ALPHA, template_at("spec.jobTargetRef.template"), verbatim=True
+    ),
+    custom_workload("CloneSet", "apps.kruise.io", "clonesets", _BETA, _REPLICATED),
+    custom_workload("StatefulSet", "apps.kruise.io", "statefulsets", _BETA, _REPLICATED),
+    custom_workload("DaemonSet", "apps.kruise.io", "daemonsets", _BETA, template_at("spec.template")),
+    custom_workload(
+        "JobSet",
+        "jobset.x-k8s.io",
+        "jobsets",
+        ("v1alpha2",),
+        template_at(
+            "spec.replicatedJobs.*.template.spec.template",
+            "spec.replicatedJobs.*.replicas",
+            "spec.replicatedJobs.*.template.spec.parallelism",
+        ),
+    ),
+    custom_workload(
+        "LeaderWorkerSet",
+        "leaderworkerset.x-k8s.io",
+        "leaderworkersets",
+        ("v1",),
+        template_at("spec.leaderWorkerTemplate.leaderTemplate", "spec.replicas"),
+        template_at("spec.leaderWorkerTemplate.workerTemplate", "spec.replicas"),
+    ),
+    custom_workload(
+        "PyTorchJob",
+        "kubeflow.org",
+        "pytorchjobs",
+        ("v1",),
+        template_at("spec.pytorchReplicaSpecs.*.template", "spec.pytorchReplicaSpecs.*.replicas"),
+    ),
+    custom_workload(
+        "RayCluster",
+        "ray.io",
+        "rayclusters",
+        ("v1", "v1alpha1"),
+        template_at("spec.headGroupSpec.template"),
+        template_at(
+            "spec.workerGroupSpecs.*.template", "spec.workerGroupSpecs.*.replicas", "spec.workerGroupSpecs.*.numOfHosts"
+        ),
+    ),
+    custom_workload(
+        "Job", "batch.volcano.sh", "jobs", _ALPHA, template_at("spec.tasks.*.template", "spec.tasks.*.replicas")
+    ),
+)
+
+# Rollouts and drains.
+
+CONTROLLER_REVISION = Kind(
+    "ControllerRevision",
+    "apps",
+    "controllerrevisions",
+    access=_LOOKED_UP,
+    fields=_keep("data", "revision", metadata=_OWNED),
+)
+DISRUPTION_BUDGET = Kind("PodDisruptionBudget", "policy", "poddisruptionbudgets", access=_CACHED, fields=_keep("spec"))
+
+# Nodes, and what may add more.
+
+NODE = Kind(
+    "Node",
+    "",
+    "nodes",
+    namespaced=False,
+    access=_CACHED,
+    fields=_keep(
+        metadata=_keep("labels"),
+        spec=_keep("unschedulable", "providerID", taints=_keep("key", "value", "effect")),
+        status=_keep(
+            "allocatable",
+            "capacity",
+            "features",
+            "runtimeHandlers",
+            conditions=_CONDITIONS,
+            images=_keep("names"),
+            nodeInfo=_keep("operatingSystem", "architecture", "kubeletVersion", "containerRuntimeVersion"),
+        ),
+    ),
+)
+NODE_POOL = Kind(
+    "NodePool",
+    "karpenter.sh",
+    "nodepools",
+    namespaced=False,
+    versions=("v1", "v1beta1"),
+    is_optional=True,
+    access=_CACHED,
+    fields=_keep(
+        metadata=_keep("deletionTimestamp"), spec=_keep("template", "replicas"), status=_keep(conditions=_CONDITIONS)
+    ),
+)
+_MACHINES = _keep(metadata=_keep("ownerReferences"), spec=_keep(template=_keep(metadata=_keep("labels"))))
+MACHINE_DEPLOYMENT, MACHINE_SET = (
+    Kind(name, "cluster.x-k8s.io", f"{name.lower()}s", True, ("v1beta2", "v1beta1"), True, _CACHED, _MACHINES)
+    for name in ("MachineDeployment", "MachineSet")
+)
+LOCAL_QUEUE = Kind(
+    "LocalQueue", "kueue.x-k8s.io", "localqueues", versions=("v1beta2", "v1beta1"), is_optional=True, access=_CACHED
+)
+LEASE = Kind("Lease", "coordination.k8s.io", "leases", access=_LOOKED_UP)
+
+# What a namespace adds to a Pod, or refuses one for.
+
+NAMESPACE = Kind("Namespace", "", "namespaces", False, access=_CACHED, fields=_keep(metadata=_keep("labels")))
+SERVICE_ACCOUNT = Kind(
+    "ServiceAccount",
+    "",
+    "serviceaccounts",
+    access=_CACHED,
+    fields=_keep("imagePullSecrets", "automountServiceAccountToken"),
+)
+LIMIT_RANGE = Kind("LimitRange", "", "limitranges", access=_CACHED, fields=_keep("spec"))
+RESOURCE_QUOTA = Kind("ResourceQuota", "", "resourcequotas", access=_CACHED, fields=_keep("spec"))
+
+# What a Pod names.
+
+SECRET = Kind("Secret", "", "secrets", access=Access.BY_NAME, fields=_keep("type"))
+CONFIG_MAP = Kind("ConfigMap", "", "configmaps", access=_LOOKED_UP)
+RUNTIME_CLASS = Kind(
+    "RuntimeClass",
+    "node.k8s.io",
+    "runtimeclasses",
+    namespaced=False,
+    access=_CACHED,
+    fields=_keep("scheduling", "overhead", "handler"),
+)
+PRIORITY_CLASS = Kind("PriorityClass", "scheduling.k8s.io", "priorityclasses", namespaced=False, access=_CACHED)
+SECRET_PROVIDER_CLASS = Kind(
+    "SecretProviderClass",
+    "secrets-store.csi.x-k8s.io",
+    "secretproviderclasses",
+    versions=("v1", "v1alpha1"),
+    is_optional=True,
+    access=_CACHED,
+    fields=_keep(spec=_keep(secretObjects=_keep("secretName"))),
+)
+IMAGE_STREAM = Kind(
+    "ImageStream",
+    "image.openshift.io",
+    "imagestreams",
+    is_optional=True,
+    access=_CACHED,
+    fields=_keep(spec=_keep("lookupPolicy")),
+)
+
+# Storage.
+
+_VOLUME_SPEC = _keep("storageClassName", "accessModes", "volumeMode", "volumeAttributesClassName")
+CLAIM = Kind(
+    "PersistentVolumeClaim",
+    "",
+    "persistentvolumeclaims",
+    access=_CACHED,
+    fields=_keep(
+        metadata=_keep("deletionTimestamp", "uid"),
+        spec=_VOLUME_SPEC | _keep("volumeName", "selector", "resources"),
+        status=_keep("phase"),
+    ),
+)
+VOLUME = Kind(
+    "PersistentVolume",
+    "",
+    "persistentvolumes",
+    namespaced=False,
+    access=_CACHED,
+    fields=_keep(
+        metadata=_keep("deletionTimestamp", "labels"),
+        spec=_VOLUME_SPEC
+        | _keep("nodeAffinity", "capacity", claimRef=_keep("namespace", "name", "uid"), csi=_keep("driver")),
+        status=_keep("phase"),
+    ),
+)
+STORAGE_CLASS = Kind(
+    "StorageClass",
+    "storage.k8s.io",
+    "storageclasses",
+    namespaced=False,
+    access=_CACHED,
+    fields=_keep("provisioner", "volumeBindingMode", "allowedTopologies", metadata=_keep("creationTimestamp")),
+)
+CSI_DRIVER = Kind(
+    "CSIDriver",
+    "storage.k8s.io",
+    "csidrivers",
+    namespaced=False,
+    access=_CACHED,
+    fields=_keep(spec=_keep("attachRequired", "volumeLifecycleModes")),
+)
+
+# Devices.
+
+
+def _of_devices(name: str, plural: str, access: Access, fields: Json, *, namespaced: bool = True) -> Kind:
+    return Kind(name, "resource.k8s.io", plural, namespaced, ("v1", "v1beta2", "v1beta1"), True, access, fields)
+
+
+_REACH = _keep("nodeName", "nodeSelector", "allNodes")
+_DEVICE = _REACH | _keep("name", "allowMultipleAllocations")
+DEVICE_CLASS = _of_devices(
+    "DeviceClass", "deviceclasses", _CACHED, _keep(spec=_keep("extendedResourceName", "selectors")), namespaced=False
+)
+RESOURCE_SLICE = _of_devices(
+    "ResourceSlice",
+    "resourceslices",
+    _CACHED,
+    _keep(spec=_REACH | _keep("driver", "pool", "perDeviceNodeSelection", devices=_DEVICE | _keep(basic=_DEVICE))),
+    namespaced=False,
+)
+_REQUESTS = _keep(devices=_keep("requests"))
+RESOURCE_CLAIM = _of_devices(
+    "ResourceClaim", "resourceclaims", _LOOKED_UP, _keep(spec=_REQUESTS, status=_keep(allocation=_keep("nodeSelector")))
+)
+RESOURCE_CLAIM_TEMPLATE = _of_devices(
+    "ResourceClaimTemplate", "resourceclaimtemplates", _LOOKED_UP, _keep(spec=_keep(spec=_REQUESTS))
+)
+
+# Admission.
+
+_ADMISSION = "admissionregistration.k8s.io"
+MUTATING_WEBHOOKS = Kind(
+    "MutatingWebhookConfiguration",
+    _ADMISSION,
+    "mutatingwebhookconfigurations",
+    namespaced=False,
+    access=_LOOKED_UP,
+    fields=_keep(webhooks=_keep("name", "rules", "namespaceSelector", "objectSelector")),
+)
+MUTATING_POLICY = Kind(
+    "MutatingAdmissionPolicy",
+    _ADMISSION,
+    "mutatingadmissionpolicies",
+    namespaced=False,
+    versions=("v1", "v1beta1", "v1alpha1"),
+    is_optional=True,
+    access=_LOOKED_UP,
+    fields=_keep(spec=_keep("matchConstraints")),
+)
+VALIDATING_WEBHOOKS = Kind("ValidatingWebhookConfiguration", _ADMISSION, "validatingwebhookconfigurations", False)
+ACCESS_REVIEW = Kind("SubjectAccessReview", "authorization.k8s.io", "subjectaccessreviews", namespaced=False)
+EVENT = Kind("Event", "", "events")
+
+KINDS = tuple(dict.fromkeys([*(row for row in globals().values() if isinstance(row, Kind)), *CUSTOM_WORKLOADS]))
+CACHED_KINDS = tuple(kind for kind in KINDS if kind.access is _CACHED)
+_BY_GROUP_AND_NAME = {(kind.group, kind.name): kind for kind in KINDS}
 
 
 def kind_of(api_version: object, name: object) -> Kind | None:

@@ -23,6 +23,7 @@ class Request(NamedTuple):
     user: Json | None = None
     field_manager: str = ""
     dry_run: bool = False
+    heeds_bypasses: bool = True  # False judges as if no skip label, allow annotation or exemption were there.
 
     @property
     def username(self) -> str:

@@ -16,9 +16,26 @@ _EXPRESSIONS = [{"key": str, "operator": str, "values": [str]}]
 _SELECTOR = {"matchLabels": _LABELS, "matchExpressions": _EXPRESSIONS}
 _RESOURCES = {"requests": _AMOUNTS, "limits": _AMOUNTS}
 _NAMED = {"name": str, "key": str, "optional": bool}
-_PROJECTION = {"name": str, "secretName": str, "optional": bool, "items": [{"key": str}]}
-_SECURITY = {"runAsNonRoot": bool, "runAsUser": int}
-_CLAIM_TEMPLATE = {"metadata": {"name": str}, "spec": {"storageClassName": str}}
+_PROJECTION = {"name": str, "secretName": str, "optional": bool, "items": [{"key": str, "path": str}]}
+_SECURITY = {
+    "runAsNonRoot": bool,
+    "runAsUser": int,
+    "runAsGroup": int,
+    "sysctls": [{"name": str, "value": str}],
+    "capabilities": {"add": [str], "drop": [str]},
+    "windowsOptions": {"hostProcess": bool},
+}
+_CLAIM_TEMPLATE = {
+    "metadata": {"name": str, "annotations": _LABELS},
+    "spec": {
+        "storageClassName": str,
+        "volumeName": str,
+        "volumeMode": str,
+        "accessModes": [str],
+        "selector": _SELECTOR,
+        "resources": _RESOURCES,
+    },
+}
 _POD_TERMS = {
     "requiredDuringSchedulingIgnoredDuringExecution": [
         {"topologyKey": str, "labelSelector": _SELECTOR, "namespaces": [str], "matchLabelKeys": [str]}
@@ -39,10 +56,13 @@ _CONTAINERS = [
         "image": str,
         "resources": _RESOURCES,
         "ports": [{"containerPort": int, "hostPort": int}],
-        "env": [{"valueFrom": {"secretKeyRef": _NAMED, "configMapKeyRef": _NAMED}}],
-        "envFrom": [{"secretRef": _NAMED, "configMapRef": _NAMED}],
-        "volumeMounts": [{"name": str}],
-        "volumeDevices": [{"name": str}],
+        "command": [str],
+        "args": [str],
+        "workingDir": str,
+        "env": [{"name": str, "valueFrom": {"secretKeyRef": _NAMED, "configMapKeyRef": _NAMED}}],
+        "envFrom": [{"prefix": str, "secretRef": _NAMED, "configMapRef": _NAMED}],
+        "volumeMounts": [{"name": str, "mountPath": str, "subPath": str, "subPathExpr": str}],
+        "volumeDevices": [{"name": str, "devicePath": str}],
         "securityContext": _SECURITY,
     }
 ]
@@ -84,6 +104,8 @@ _POD_SPEC = {
     "serviceAccount": str,
     "priorityClassName": str,
     "runtimeClassName": str,
+    "schedulerName": str,
+    "resourceClaims": [{"name": str, "resourceClaimName": str, "resourceClaimTemplateName": str}],
 }
 _TEMPLATE = {"metadata": _METADATA, "spec": _POD_SPEC}
 _STRATEGY = {"rollingUpdate": {"maxSurge": _INT_OR_TEXT, "maxUnavailable": _INT_OR_TEXT, "partition": int}}
@@ -144,14 +166,31 @@ def _schema(shape: Any) -> CoreSchema:
 
 _POD_VALIDATOR = SchemaValidator(_schema(_TEMPLATE))
 _CONTROLLER_VALIDATOR = SchemaValidator(_schema(_CONTROLLER))
+_CUSTOM_VALIDATOR = SchemaValidator(
+    _schema({"metadata": _METADATA, "spec": {"volumeClaimTemplates": [_CLAIM_TEMPLATE]}})
+)
 
 
 def check_shape(obj: object, *, is_pod: bool = False) -> None:
-    """Raise MalformedError for a workload or disruption budget with a field of the wrong type."""
+    """Raise MalformedError for a built-in workload or a disruption budget with a field of the wrong type."""
+    _validate(_POD_VALIDATOR if is_pod else _CONTROLLER_VALIDATOR, obj, ())
+
+
+def check_custom_shape(obj: object) -> None:
+    """The same for a custom workload, its templates aside."""
+    _validate(_CUSTOM_VALIDATOR, obj, ())
+
+
+def check_template_shape(template: object, path: Path) -> None:
+    _validate(_POD_VALIDATOR, template, path)
+
+
+def _validate(validator: SchemaValidator, value: object, path: Path) -> None:
     try:
-        (_POD_VALIDATOR if is_pod else _CONTROLLER_VALIDATOR).validate_python(obj)
+        validator.validate_python(value)
     except ValidationError as error:
         first = error.errors(include_url=False, include_input=False)[0]
         wanted = first["type"].partition("_")[0]
         expected = "a number or text" if wanted == "quantity" else _EXPECTED.get(wanted, "a mapping")
-        raise MalformedError(tuple(step for step in first["loc"] if step != "[key]"), f"must be {expected}") from None
+        inner = (step for step in first["loc"] if step != "[key]")
+        raise MalformedError((*path, *inner), f"must be {expected}") from None

@@ -1,140 +1,80 @@
-"""One view over every kind that has a pod template. A Pod is its own template."""
+"""One view over every kind that is judged: the object itself, and the Pod templates in it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
-from webhook._model.kinds import CRON_JOB, POD, Kind
+from webhook._model.kind import FieldPath, Kind
+from webhook._model.kinds import CRON_JOB, DISRUPTION_BUDGET, POD, WORKLOADS
 from webhook._model.objects import Json, Path, controller_of, dig
-from webhook._model.quantity import Amounts, InvalidQuantityError, parse_amounts
-from webhook._model.shape import MalformedError, check_shape
-
-_TEMPLATE_PATHS: dict[Kind, tuple[str, ...]] = {POD: (), CRON_JOB: ("spec", "jobTemplate", "spec", "template")}
+from webhook._model.pod_template import PodTemplate
+from webhook._model.shape import check_custom_shape, check_shape, check_template_shape
 
 
-@dataclass(slots=True)
-class Container:
-    raw: Json
-    path: Path
-    is_init: bool
-    requests: Amounts
-    limits: Amounts
-
-    @property
-    def name(self) -> str:
-        return self.raw.get("name") or ""
-
-    @property
-    def exits_before_start(self) -> bool:
-        """True of an init container, unless it is a sidecar."""
-        return self.is_init and self.raw.get("restartPolicy") != "Always"
-
-
-class ImageUse(NamedTuple):
-    """One place that names an image: a container or an image volume."""
-
-    key: str  # The container's name, or volume/NAME.
-    path: Path
-    text: str
-    pull_policy: str | None
-    container: Container | None
-
-
-def template_path(kind: Kind) -> tuple[str, ...]:
-    return _TEMPLATE_PATHS.get(kind, ("spec", "template"))
+def template_path(kind: Kind) -> FieldPath:
+    """For a kind with one template."""
+    return kind.templates[0].path
 
 
 class Workload:
-    """Raises MalformedError for an object that has no usable template. Never changes `raw`."""
+    """Raises MalformedError for an object that the API server would refuse. Never changes `raw`.
+
+    A built-in kind has exactly one template. A custom kind has any number, and a disruption budget has none.
+    """
 
     def __init__(self, kind: Kind, raw: Json, namespace: str = "") -> None:
-        check_shape(raw, is_pod=kind is POD)
+        self.is_built_in = kind in WORKLOADS or kind is DISRUPTION_BUDGET
+        if self.is_built_in:
+            check_shape(raw, is_pod=kind is POD)
+        else:
+            check_custom_shape(raw)
         self.kind = kind
         self.raw = raw
         self.metadata: Json = raw.get("metadata") or {}
+        self.spec: Json = raw.get("spec") or {}
         self.namespace: str = self.metadata.get("namespace") or namespace or "default"
         self.name: str = self.metadata.get("name") or self.metadata.get("generateName") or ""
         self.controller = controller_of(raw)
+        self.templates = list(self._read_templates())
 
-        self.template_path = template_path(kind)
-        self.spec_path: Path = (*self.template_path, "spec")
-        self.template: Json = dig(raw, *self.template_path)
-        self.pod_spec: Json = dig(self.template, "spec")
-        if not self.pod_spec or not self.pod_spec.get("containers"):
-            raise MalformedError((*self.spec_path, "containers"), "is missing or empty")
-        self.spec: Json = raw["spec"]
-        self.replicas: int = 1 if self.spec.get("replicas") is None else self.spec["replicas"]
-        self.service_account: str = (
-            self.pod_spec.get("serviceAccountName") or self.pod_spec.get("serviceAccount") or "default"
-        )
-        self.pod_labels: dict[str, str] = dig(self.template, "metadata", "labels") or {}
-        self.pod_annotations: dict[str, str] = dig(self.template, "metadata", "annotations") or {}
-        self.tolerations: list[Json] = self.pod_spec.get("tolerations") or []
-        self.volumes: list[Json] = self.pod_spec.get("volumes") or []
-        self.containers = list(self._read_containers())  # Init containers first.
-        self.images = list(self._read_images())
-        self.pod_requests, self.pod_limits = _read_resources(self.pod_spec, self.spec_path)
-        self.overhead = _read_amounts(self.pod_spec.get("overhead"), (*self.spec_path, "overhead"))
+    @property
+    def template(self) -> PodTemplate:
+        """The only one of a built-in kind."""
+        return self.templates[0]
 
-    def claims(self) -> Iterator[tuple[Path, str]]:
-        """The existing claims that it names. A StatefulSet's claim templates override volumes of the same name."""
-        if not self.volumes:
-            return
-        overridden = {dig(claim, "metadata", "name") for claim in self.spec.get("volumeClaimTemplates") or ()}
-        for index, volume in enumerate(self.volumes):
-            name = dig(volume, "persistentVolumeClaim", "claimName")
-            if name and volume.get("name") not in overridden:
-                yield (*self.spec_path, "volumes", index, "persistentVolumeClaim", "claimName"), name
+    @property
+    def is_suspended(self) -> bool:
+        if self.kind is CRON_JOB and dig(self.spec, "jobTemplate", "spec", "suspend"):
+            return True
+        return self.spec.get("suspend") is True
 
-    def mounted_volumes(self) -> Iterator[tuple[Path, Json]]:
-        """The kubelet sets up only those volumes that some container uses."""
-        if not self.volumes:
-            return
-        used = {
-            mount.get("name")
-            for container in self.containers
-            for field in ("volumeMounts", "volumeDevices")
-            for mount in container.raw.get(field) or ()
-        }
-        for index, volume in enumerate(self.volumes):
-            if volume.get("name") in used:
-                yield (*self.spec_path, "volumes", index), volume
-
-    def _read_containers(self) -> Iterator[Container]:
-        for group in ("initContainers", "containers"):
-            for index, raw in enumerate(self.pod_spec.get(group) or ()):
-                path = (*self.spec_path, group, index)
-                yield Container(raw, path, group == "initContainers", *_read_resources(raw, path))
-
-    def _read_images(self) -> Iterator[ImageUse]:
-        for container in self.containers:
-            if text := container.raw.get("image"):
-                path = (*container.path, "image")
-                yield ImageUse(container.name, path, text, container.raw.get("imagePullPolicy"), container)
-        if self.volumes and any("image" in volume for volume in self.volumes):
-            for path, volume in self.mounted_volumes():
-                if text := dig(volume, "image", "reference"):
-                    key, policy = f"volume/{volume.get('name')}", volume["image"].get("pullPolicy")
-                    yield ImageUse(key, (*path, "image", "reference"), text, policy, None)
+    def _read_templates(self) -> Iterator[PodTemplate]:
+        for where in self.kind.templates:
+            for path, raw in _expand(self.raw, where.path):
+                if not self.is_built_in:
+                    if not dig(raw, "spec", "containers"):
+                        continue  # Its operator may fill it in, or take it from elsewhere.
+                    check_template_shape(raw, path)
+                replicas = 1
+                for factor in where.replicas:
+                    number = _follow(self.raw, factor, path)
+                    replicas *= number if type(number) is int else 1
+                yield PodTemplate(raw, path, self.raw, self.namespace, replicas)
 
 
-def _read_resources(holder: Json, path: Path) -> tuple[Amounts, Amounts]:
-    resources = holder.get("resources")
-    if not resources:
-        return {}, {}
-    return (
-        _read_amounts(resources.get("requests"), (*path, "resources", "requests")),
-        _read_amounts(resources.get("limits"), (*path, "resources", "limits")),
-    )
+def _expand(value: Any, pattern: FieldPath, at: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if "*" not in pattern:
+        yield (*at, *pattern), dig(value, *pattern)
+        return
+    star = pattern.index("*")
+    holder = dig(value, *pattern[:star])
+    items = holder.items() if isinstance(holder, dict) else enumerate(holder) if isinstance(holder, list) else ()
+    for key, item in items:
+        yield from _expand(item, pattern[star + 1 :], (*at, *pattern[:star], key))
 
 
-def _read_amounts(quantities: Json | None, path: Path) -> Amounts:
-    if not quantities:
-        return {}
-    try:
-        amounts = parse_amounts(quantities)
-    except InvalidQuantityError as error:
-        raise MalformedError(path, f"is invalid: {error}") from None
-    if min(amounts.values()) < 0:
-        raise MalformedError(path, "must not be negative")
-    return amounts
+def _follow(obj: Json, pattern: FieldPath, beside: Path) -> Any:
+    """The field that `pattern` names, taking for each * the item that the path `beside` goes through."""
+    for path, value in _expand(obj, pattern):
+        if all(beside[at : at + 1] == path[at : at + 1] for at, step in enumerate(pattern) if step == "*"):
+            return value
+    return None

@@ -36,13 +36,13 @@ def desired_for_template(
 ) -> Desired:
     """For a new template, or one that changes anyway. With `on_pods`, that is the moment to take our changes out."""
     ours = ours_to_change(workload)
-    earlier = in_effect(old) if old else EMPTY
-    own = [toleration for toleration in workload.tolerations if toleration not in ours.tolerations]
+    earlier = in_effect(old.template) if old else EMPTY
+    own = [toleration for toleration in workload.template.tolerations if toleration not in ours.tolerations]
     had = [
         *ours.tolerations,
-        *(toleration for toleration in earlier.tolerations if toleration not in workload.tolerations),
+        *(toleration for toleration in earlier.tolerations if toleration not in workload.template.tolerations),
     ]
-    selects_anew = bool(had and old and list(own_constraints(old)) != list(own_constraints(workload)))
+    selects_anew = bool(had and old and list(own_constraints(old.template)) != list(own_constraints(workload.template)))
 
     needed = [] if on_pods else _needed(workload, own, facts, policy)
     if isinstance(needed, list):
@@ -56,35 +56,39 @@ def desired_for_template(
         {key: pin for key, pin in found.pins.items() if pin in (ours.pins.get(key), earlier.pins.get(key))},
     )
     wanted = Record(tuple(tolerations), found.pins)
-    return Desired(partial(Draft.changing, workload, ours), kept, wanted, found, _if_unknown(needed))
+    return Desired(partial(Draft.changing, workload.template, ours), kept, wanted, found, _if_unknown(needed))
 
 
 def desired_for_pin_wish(workload: Workload, old: Workload, facts: Facts, *, wish: bool) -> Desired:
     """For an update that changes the object's pin annotation, and leaves the template alone."""
-    stored, ours = in_effect(old), ours_to_change(workload)
+    stored, ours = in_effect(old.template), ours_to_change(workload)
     if wish:
         found = pin_template(workload, ours.pins, facts, refresh=False)
         kept, wanted = stored, replace(stored, pins={**found.pins, **stored.pins})
     else:
-        found, users = Pins(), in_effect(workload).pins.keys() - ours.pins.keys()
+        found, users = Pins(), in_effect(workload.template).pins.keys() - ours.pins.keys()
         kept = wanted = replace(stored, pins={key: pin for key, pin in stored.pins.items() if key in users})
     return Desired(partial(as_stored, workload, old), kept, wanted, found)
 
 
 def desired_for_owned_pod(pod: Workload, owners: Owners, facts: Facts, policy: Policy, *, is_exempt: bool) -> Desired:
-    ours, on_pods = in_effect(pod), targets_pods(owners, policy)
+    ours, on_pods = in_effect(pod.template), targets_pods(owners, policy)
     found = pin_pod(pod, ours.pins, facts, add=not is_exempt and _pins_pod(pod, owners, policy, on_pods=on_pods))
     # A DaemonSet picks nodes from its template, so a toleration on its Pod would gain nothing.
     is_daemon = (pod.controller or {}).get("kind") == DAEMON_SET.name
     is_tolerated_here = on_pods or (owners.is_broken and policy.target == "auto")
-    needed = _needed(pod, pod.tolerations, facts, policy) if is_tolerated_here and not (is_daemon or is_exempt) else []
+    needed = (
+        _needed(pod, pod.template.tolerations, facts, policy)
+        if is_tolerated_here and not (is_daemon or is_exempt)
+        else []
+    )
 
     kept = replace(ours, pins={key: pin for key, pin in ours.pins.items() if key not in found.pruned})
     added = needed if isinstance(needed, list) else []
     wanted = Record((*ours.tolerations, *added), {**kept.pins, **found.pins})
 
     def draft(record: Record) -> Draft:
-        return Draft.of(pod) if record == ours else Draft.changing(pod, ours, record)
+        return Draft.of(pod.template) if record == ours else Draft.changing(pod.template, ours, record)
 
     return Desired(draft, kept, wanted, found, _if_unknown(needed))
 
@@ -109,7 +113,7 @@ def _pins_pod(pod: Workload, owners: Owners, policy: Policy, *, on_pods: bool) -
 
 
 def _needed(workload: Workload, own: list[Json], facts: Facts, policy: Policy) -> list[Json] | Unknown | None:
-    placement = place(workload, own, facts, policy)
+    placement = place(workload.template, own, facts, policy)
     return needed_tolerations(placement, facts, policy) if isinstance(placement, Placement) else placement
 
 

@@ -11,7 +11,8 @@ from webhook._model.image_names import ImageName
 from webhook._model.kinds import POD, WORKLOADS, kind_of
 from webhook._model.knowledge import PENDING, Cause, Unknown
 from webhook._model.objects import Json, annotations_of, dig, is_controlled_by, labels_of, selector_query
-from webhook._model.workload import ImageUse, Workload
+from webhook._model.pod_template import ImageUse
+from webhook._model.workload import Workload
 from webhook._mutations.record import Pin, decode, unpinned
 
 REVISION_HASH = "controller-revision-hash"
@@ -27,7 +28,7 @@ class Pins:
 
 def pin_template(workload: Workload, held: Mapping[str, Pin], facts: Facts, *, refresh: bool) -> Pins:
     """Pins that are `held` stay, unless `refresh` is set. Bare tags are resolved afresh."""
-    result, keychain = Pins(), read_keychain(workload, facts)
+    result, keychain = Pins(), read_keychain(workload.template, facts)
     for use, image, name in _pinnable(workload, held, facts):
         pin = held.get(use.key)
         if pin and not pin.is_for(image):
@@ -51,7 +52,7 @@ def pin_pod(pod: Workload, held: Mapping[str, Pin], facts: Facts, *, add: bool) 
     result = Pins()
     if not held and not add:
         return result
-    keychain = read_keychain(pod, facts)
+    keychain = read_keychain(pod.template, facts)
     uses = _pinnable(pod, held, facts)
     siblings = _siblings(pod, facts) if add and any(use.key not in held for use, _, _ in uses) else []
     for use, image, name in uses:
@@ -73,11 +74,11 @@ def pin_pod(pod: Workload, held: Mapping[str, Pin], facts: Facts, *, add: bool) 
 
 def _pinnable(workload: Workload, held: Mapping[str, Pin], facts: Facts) -> list[tuple[ImageUse, str, ImageName]]:
     """Each use with its image less our pin, as text and parsed. A digest that the user wrote is left out."""
-    if len({use.key for use in workload.images}) < len(workload.images):
+    if len({use.key for use in workload.template.images}) < len(workload.template.images):
         return []  # The API server refuses duplicate names.
     return [
         (use, unpinned(use.text, held.get(use.key)), name.at(None))
-        for use in real_images(workload, facts)
+        for use in real_images(workload.template, facts)
         if (name := pulled_name(use)) and (use.key in held or not name.digest)
     ]
 
@@ -107,7 +108,7 @@ def _siblings(pod: Workload, facts: Facts) -> list[Json] | Unknown:
         return PENDING
     if not isinstance(owner, dict):
         return []
-    revision = {REVISION_HASH: pod.pod_labels[REVISION_HASH]} if REVISION_HASH in pod.pod_labels else {}
+    revision = {REVISION_HASH: pod.template.labels[REVISION_HASH]} if REVISION_HASH in pod.template.labels else {}
     labels = {**(dig(owner, "spec", "selector", "matchLabels") or {}), **revision}
     query = List(POD, pod.namespace, selector_query({"matchLabels": labels}), sample=True)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from webhook._model.objects import Json, Path, pointer
-from webhook._model.workload import Workload
+from webhook._model.pod_template import PodTemplate
 from webhook._mutations.record import RECORD_ANNOTATION, Pin, Record, unpinned
 
 
@@ -15,27 +15,27 @@ class Draft:
     record: str | None
 
     @classmethod
-    def of(cls, workload: Workload) -> "Draft":
-        return cls({}, workload.tolerations, workload.pod_annotations.get(RECORD_ANNOTATION))
+    def of(cls, template: PodTemplate) -> "Draft":
+        return cls({}, template.tolerations, template.annotations.get(RECORD_ANNOTATION))
 
     @classmethod
-    def changing(cls, workload: Workload, ours: Record, wanted: Record) -> "Draft":
+    def changing(cls, template: PodTemplate, ours: Record, wanted: Record) -> "Draft":
         """With the changes in `wanted` in place of those in `ours`. What stays keeps its position."""
-        staying = [one for one in workload.tolerations if one in wanted.tolerations or one not in ours.tolerations]
+        staying = [one for one in template.tolerations if one in wanted.tolerations or one not in ours.tolerations]
         added = [one for one in wanted.tolerations if one not in staying]
-        return cls(repinned(workload, ours.pins, wanted.pins), staying + added, wanted.encode())
+        return cls(repinned(template, ours.pins, wanted.pins), staying + added, wanted.encode())
 
-    def patch(self, workload: Workload) -> list[Json]:
+    def patch(self, template: PodTemplate) -> list[Json]:
         """JSON Patch operations. One that cannot be applied fails the request even when we fail open."""
         images = (
             _operation("replace", use.path, self.images[use.key])
-            for use in workload.images
+            for use in template.images
             if self.images.get(use.key, use.text) != use.text
         )
-        return [*images, *self._patch_tolerations(workload), *self._patch_record(workload)]
+        return [*images, *self._patch_tolerations(template), *self._patch_record(template)]
 
-    def _patch_tolerations(self, workload: Workload) -> Iterator[Json]:
-        path, current, wanted = (*workload.spec_path, "tolerations"), workload.tolerations, self.tolerations
+    def _patch_tolerations(self, template: PodTemplate) -> Iterator[Json]:
+        path, current, wanted = (*template.spec_path, "tolerations"), template.tolerations, self.tolerations
         if current == wanted:
             return
         if not current or not wanted:
@@ -52,10 +52,10 @@ class Draft:
             if position not in present:
                 yield _operation("add", (*path, position if kept and position < kept[-1] else "-"), toleration)
 
-    def _patch_record(self, workload: Workload) -> Iterator[Json]:
-        if self.record == workload.pod_annotations.get(RECORD_ANNOTATION):
+    def _patch_record(self, template: PodTemplate) -> Iterator[Json]:
+        if self.record == template.annotations.get(RECORD_ANNOTATION):
             return
-        path, metadata = (*workload.template_path, "metadata"), workload.template.get("metadata")
+        path, metadata = (*template.path, "metadata"), template.raw.get("metadata")
         if self.record is None:
             yield _operation("remove", (*path, "annotations", RECORD_ANNOTATION))
         elif metadata is None:
@@ -66,11 +66,11 @@ class Draft:
             yield _operation("add", (*path, "annotations", RECORD_ANNOTATION), self.record)
 
 
-def repinned(workload: Workload, held: Mapping[str, Pin], wanted: Mapping[str, Pin]) -> dict[str, str]:
+def repinned(template: PodTemplate, held: Mapping[str, Pin], wanted: Mapping[str, Pin]) -> dict[str, str]:
     """The images that have a pin in `held` or `wanted`, with only the latter."""
     return {
         use.key: unpinned(use.text, held.get(use.key)) + (f"@{wanted[use.key].digest}" if use.key in wanted else "")
-        for use in workload.images
+        for use in template.images
         if use.key in held or use.key in wanted
     }
 

@@ -51,17 +51,17 @@ class Planner:
         workload, old, facts, policy = self.workload, self.old, self.facts, self.policy
         if workload.kind is POD and workload.controller and not old:
             return self._toward(desired_for_owned_pod(workload, self.owners, facts, policy, is_exempt=self.is_exempt))
-        if workload.controller or (workload.kind is REPLICA_SET and TEMPLATE_HASH in workload.pod_labels):
-            return Plan(Draft.of(workload))
+        if workload.controller or (workload.kind is REPLICA_SET and TEMPLATE_HASH in workload.template.labels):
+            return Plan(Draft.of(workload.template))
         if old and workload.kind in (POD, JOB):
             return Plan(with_parts_of(workload, old))
 
         on_pods = workload.kind is not POD and targets_pods(self.owners, policy)
-        if (on_pods or self.is_exempt) and not (old and RECORD_ANNOTATION in old.pod_annotations):
-            return Plan(Draft.of(workload))
+        if (on_pods or self.is_exempt) and not (old and RECORD_ANNOTATION in old.template.annotations):
+            return Plan(Draft.of(workload.template))
         update = classify(self.request, workload, old, facts) if old else Update.CHANGE
         if update is Update.UNDO:
-            return Plan(Draft.of(workload))
+            return Plan(Draft.of(workload.template))
         if old and update is Update.SAME:
             wish = pin_wish(workload.raw)
             if wish is None or wish == pin_wish(old.raw) or (wish and on_pods):
@@ -93,7 +93,7 @@ class Planner:
 def _pruned(pod: Workload, key: str, pin: Pin) -> Finding:
     return Finding(
         CheckId.IMAGE_NOT_FOUND,
-        next(use.path for use in pod.images if use.key == key),
+        next(use.path for use in pod.template.images if use.key == key),
         f"The registry has pruned {pin.digest}, which {pin.image} was pinned to, so new Pods fall back to the tag.",
         "Restart the workload to pin the tag's current digest.",
         subject=f"{pin.image}@{pin.digest}",

@@ -13,6 +13,7 @@ import orjson
 
 from webhook._model.image_names import is_digest
 from webhook._model.objects import Json, annotations_of, dig
+from webhook._model.pod_template import PodTemplate
 from webhook._model.shape import MalformedError
 from webhook._model.workload import Workload
 
@@ -60,27 +61,27 @@ def decode(annotations: Mapping[str, str]) -> Record:
         return EMPTY
 
 
-def in_effect(workload: Workload) -> Record:
+def in_effect(template: PodTemplate) -> Record:
     """The recorded changes that the template still has. Each kind of apply drops different ones."""
-    record = decode(workload.pod_annotations)
+    record = decode(template.annotations)
     if record is EMPTY:
         return record
-    images = {use.key: use.text for use in workload.images if use.text.count("@") == 1}
+    images = {use.key: use.text for use in template.images if use.text.count("@") == 1}
     return Record(
-        tuple(toleration for toleration in record.tolerations if toleration in workload.tolerations),
+        tuple(toleration for toleration in record.tolerations if toleration in template.tolerations),
         {key: pin for key, pin in record.pins.items() if images.get(key, "").endswith(f"@{pin.digest}")},
     )
 
 
 def ours_to_change(workload: Workload) -> Record:
     """The changes in effect, less any that the user has since copied into their own manifest."""
-    record = in_effect(workload)
+    record = in_effect(workload.template)
     manifest = _last_applied(workload) if record != EMPTY else None
-    if manifest is None or RECORD_ANNOTATION in manifest.pod_annotations:
+    if manifest is None or RECORD_ANNOTATION in manifest.template.annotations:
         return record
-    written = {use.key: use.text for use in manifest.images}
+    written = {use.key: use.text for use in manifest.template.images}
     return Record(
-        tuple(toleration for toleration in record.tolerations if toleration not in manifest.tolerations),
+        tuple(toleration for toleration in record.tolerations if toleration not in manifest.template.tolerations),
         {key: pin for key, pin in record.pins.items() if not written.get(key, "").endswith(f"@{pin.digest}")},
     )
 

@@ -7,28 +7,32 @@ from webhook._mutations.record import EMPTY, RECORD_ANNOTATION, Record, in_effec
 
 def as_stored(workload: Workload, old: Workload, record: Record | None = None) -> Draft:
     """The stored template, for the same manifest again; with the pins of `record`, if given."""
-    if record is None and workload.template == old.template:
-        return Draft.of(workload)
-    stored, text = in_effect(old), old.pod_annotations.get(RECORD_ANNOTATION)
+    if record is None and workload.template.raw == old.template.raw:
+        return Draft.of(workload.template)
+    stored, text = in_effect(old.template), old.template.annotations.get(RECORD_ANNOTATION)
     if record and record != stored:
         stored, text = record, record.encode()
-    return Draft(repinned(workload, in_effect(workload).pins, stored.pins), old.tolerations, text)
+    return Draft(
+        repinned(workload.template, in_effect(workload.template).pins, stored.pins), old.template.tolerations, text
+    )
 
 
 def with_parts_of(workload: Workload, old: Workload) -> Draft:
     """For any update of a Pod or Job, whose spec may hardly change."""
-    stored = in_effect(old)
+    stored = in_effect(old.template)
     if stored == EMPTY:
-        return Draft.of(workload)
-    before = {use.key: unpinned(use.text, stored.pins.get(use.key)) for use in old.images}
+        return Draft.of(workload.template)
+    before = {use.key: unpinned(use.text, stored.pins.get(use.key)) for use in old.template.images}
     images = {
         use.key: f"{use.text}@{pin.digest}"
-        for use in workload.images
+        for use in workload.template.images
         if (pin := stored.pins.get(use.key)) and "@" not in use.text and use.text in (pin.image, before[use.key])
     }
-    tolerations = workload.tolerations
+    tolerations = workload.template.tolerations
     if dropped := [toleration for toleration in stored.tolerations if toleration not in tolerations]:
         tolerations = tolerations + dropped
-        if len(tolerations) == len(old.tolerations) and all(entry in tolerations for entry in old.tolerations):
-            tolerations = old.tolerations
-    return Draft(images, tolerations, old.pod_annotations[RECORD_ANNOTATION])
+        if len(tolerations) == len(old.template.tolerations) and all(
+            entry in tolerations for entry in old.template.tolerations
+        ):
+            tolerations = old.template.tolerations
+    return Draft(images, tolerations, old.template.annotations[RECORD_ANNOTATION])

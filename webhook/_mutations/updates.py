@@ -32,7 +32,7 @@ class Update(Enum):
 
 
 def classify(request: Request, new: Workload, old: Workload, facts: Facts) -> Update:
-    if new.template == old.template:
+    if new.template.raw == old.template.raw:
         return Update.SAME
     is_same = is_same_manifest(new, old)
     if not request.field_manager and _is_undo(new, old, facts, is_same=is_same):
@@ -47,7 +47,7 @@ def is_same_manifest(new: Workload, old: Workload) -> bool:
     """Equal once the recorded changes are taken out of both."""
     if new.kind is POD:  # Nothing else that an update may change bears on whether a Pod starts.
         return list(_images(new).values()) == list(_images(old, _images(new)).values())
-    if new.template == old.template:
+    if new.template.raw == old.template.raw:
         return True
     return _as_submitted(new) == _as_submitted(old, _images(new)) and not _puts_back_by_hand(new, old)
 
@@ -105,23 +105,25 @@ def _is_undo(new: Workload, old: Workload, facts: Facts, *, is_same: bool) -> bo
 
 
 def _is_among(retained: list[Workload], new: Workload) -> bool:
-    wanted = comparable(new.template)
-    return any(comparable(revision.template) == wanted for revision in retained)
+    wanted = comparable(new.template.raw)
+    return any(comparable(revision.template.raw) == wanted for revision in retained)
 
 
 def _has_new_stamp(new: Workload, old: Workload, facts: Facts) -> bool:
-    stamp = new.pod_annotations.get(_RESTARTED_AT)
-    if not stamp or stamp == old.pod_annotations.get(_RESTARTED_AT):
+    stamp = new.template.annotations.get(_RESTARTED_AT)
+    if not stamp or stamp == old.template.annotations.get(_RESTARTED_AT):
         return False
     retained = revisions(old, facts)
-    return isinstance(retained, Unknown) or all(stamp != seen.pod_annotations.get(_RESTARTED_AT) for seen in retained)
+    return isinstance(retained, Unknown) or all(
+        stamp != seen.template.annotations.get(_RESTARTED_AT) for seen in retained
+    )
 
 
 def _puts_back_by_hand(new: Workload, old: Workload) -> bool:
     """The record outlives a change that an apply took out while willrun was down. Writing that back is an edit."""
-    if new.pod_annotations.get(RECORD_ANNOTATION) != old.pod_annotations.get(RECORD_ANNOTATION):
+    if new.template.annotations.get(RECORD_ANNOTATION) != old.template.annotations.get(RECORD_ANNOTATION):
         return False
-    has, had = in_effect(new), in_effect(old)
+    has, had = in_effect(new.template), in_effect(old.template)
     return any(one not in had.tolerations for one in has.tolerations) or not has.pins.keys() <= had.pins.keys()
 
 
@@ -135,23 +137,25 @@ def _as_workload(stored: Json) -> Workload | None:
 
 def _images(workload: Workload, like: Mapping[str, str] | None = None) -> dict[str, str]:
     """Without our pins. Where `like` has an image as the user wrote it, a later webhook's rewrite is undone too."""
-    pins = in_effect(workload).pins
-    images = {use.key: unpinned(use.text, pins.get(use.key)) for use in workload.images}
+    pins = in_effect(workload.template).pins
+    images = {use.key: unpinned(use.text, pins.get(use.key)) for use in workload.template.images}
     if like and like != images:
-        for key, pin in decode(workload.pod_annotations).pins.items():
+        for key, pin in decode(workload.template.annotations).pins.items():
             if like.get(key) == pin.image and pin.is_for(images.get(key, "")):
                 images[key] = pin.image
     return images
 
 
 def _as_submitted(workload: Workload, like: Mapping[str, str] | None = None, ignoring: str = "") -> Json:
-    template: Json = orjson.loads(orjson.dumps(comparable(workload.template, (RECORD_ANNOTATION, ignoring))))
-    ours = in_effect(workload).tolerations
-    template["spec"]["tolerations"] = [toleration for toleration in workload.tolerations if toleration not in ours]
+    template: Json = orjson.loads(orjson.dumps(comparable(workload.template.raw, (RECORD_ANNOTATION, ignoring))))
+    ours = in_effect(workload.template).tolerations
+    template["spec"]["tolerations"] = [
+        toleration for toleration in workload.template.tolerations if toleration not in ours
+    ]
     images = _images(workload, like)
-    for use in workload.images:
+    for use in workload.template.images:
         holder: Any = template
-        for step in use.path[len(workload.template_path) : -1]:
+        for step in use.path[len(workload.template.path) : -1]:
             holder = holder[step]
         holder[use.path[-1]] = images[use.key]
     return template

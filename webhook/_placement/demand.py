@@ -11,8 +11,8 @@ from webhook._facts.queries import List
 from webhook._model.kinds import CLAIM, LIMIT_RANGE, NAMESPACE, POD, RUNTIME_CLASS, VOLUME
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json, Path, annotations_of, dig
+from webhook._model.pod_template import PodTemplate
 from webhook._model.quantity import Amounts, parse_amounts
-from webhook._model.workload import Workload
 from webhook._placement.constraints import Constraint, Requirement, Source, Term, label_is, read_requirements, read_term
 from webhook._placement.resources import PodResources, read_resources
 from webhook._placement.taints import Toleration, read_tolerations
@@ -28,7 +28,7 @@ _IGNORE_NO_SCHEDULE = Toleration("", "Exists", "", "NoSchedule")
 
 @dataclass(slots=True)
 class Demand:
-    workload: Workload
+    template: PodTemplate
     constraints: tuple[Constraint, ...]  # In the order in which they are blamed.
     tolerations: tuple[Toleration, ...]
     resources: PodResources
@@ -40,20 +40,20 @@ class Demand:
 
     @property
     def skips_scheduler(self) -> bool:
-        return bool(self.workload.pod_spec.get("nodeName"))
+        return bool(self.template.spec.get("nodeName"))
 
     def tolerating(self, tolerations: list[Json]) -> "Demand":
         return replace(self, tolerations=self.tolerations + read_tolerations(tolerations))
 
 
-def uses_default_scheduler(workload: Workload) -> bool:
-    return workload.pod_spec.get("schedulerName") in (None, "", "default-scheduler")
+def uses_default_scheduler(template: PodTemplate) -> bool:
+    return template.spec.get("schedulerName") in (None, "", "default-scheduler")
 
 
-def read_demand(workload: Workload, facts: Facts, tolerations: list[Json]) -> Demand | Unknown:
+def read_demand(template: PodTemplate, facts: Facts, tolerations: list[Json]) -> Demand | Unknown:
     """Unknown where a fact is missing that could have made the Pod easier to place."""
-    spec = workload.pod_spec
-    namespaces = facts.ambient(List(NAMESPACE, name=workload.namespace))
+    spec = template.spec
+    namespaces = facts.ambient(List(NAMESPACE, name=template.namespace))
     class_name = spec.get("runtimeClassName")
     runtime_class = facts.get(RUNTIME_CLASS, "", class_name) if class_name else None
     if isinstance(namespaces, Unknown):
@@ -63,11 +63,11 @@ def read_demand(workload: Workload, facts: Facts, tolerations: list[Json]) -> De
     annotations = annotations_of(namespaces[0]) if namespaces else {}
 
     gaps: list[Unknown] = []
-    constraints = list(own_constraints(workload))
+    constraints = list(own_constraints(template))
     tolerated = read_tolerations(tolerations)
     if runtime_class:
         tolerated += read_tolerations(dig(runtime_class, "scheduling", "tolerations"))
-        path = (*workload.spec_path, "runtimeClassName")
+        path = (*template.spec_path, "runtimeClassName")
         for key, value in (dig(runtime_class, "scheduling", "nodeSelector") or {}).items():
             constraints.append(
                 Constraint(Source.RUNTIME_CLASS, path, label_is(key, value), f"RuntimeClass {class_name}")
@@ -75,43 +75,43 @@ def read_demand(workload: Workload, facts: Facts, tolerations: list[Json]) -> De
     doubtful: tuple[Constraint, ...] = ()
     if annotations:
         tolerated += _namespace_tolerations(annotations)
-        selector = _namespace_selector(workload, annotations)
-        if selector and (_OPENSHIFT_SELECTOR in annotations or _pods_carry(selector, workload.namespace, facts)):
+        selector = _namespace_selector(template, annotations)
+        if selector and (_OPENSHIFT_SELECTOR in annotations or _pods_carry(selector, template.namespace, facts)):
             constraints += selector
         else:
             doubtful = selector
-    if workload.volumes:
-        constraints += _volume_constraints(workload, facts, gaps)
+    if template.volumes:
+        constraints += _volume_constraints(template, facts, gaps)
     if spec.get("nodeName"):
         tolerated += (_IGNORE_NO_SCHEDULE,)
     else:
-        constraints += _topology_constraints(workload)
+        constraints += _topology_constraints(template)
 
-    limit_ranges = facts.ambient(List(LIMIT_RANGE, workload.namespace))
+    limit_ranges = facts.ambient(List(LIMIT_RANGE, template.namespace))
     if isinstance(limit_ranges, Unknown):
         limit_ranges = ()  # Defaults only ever add to a request.
-    overhead = workload.overhead or parse_amounts(dig(runtime_class, "overhead", "podFixed"))
-    resources = read_resources(workload, limit_ranges, overhead)
+    overhead = template.overhead or parse_amounts(dig(runtime_class, "overhead", "podFixed"))
+    resources = read_resources(template, limit_ranges, overhead)
     requested = as_scheduled(resources.with_overhead(resources.requests()))
     requests = {name: amount for name, amount in requested.items() if amount}
     lacks_class = bool(class_name) and not runtime_class
-    return Demand(workload, tuple(constraints), tolerated, resources, requests, doubtful, tuple(gaps), lacks_class)
+    return Demand(template, tuple(constraints), tolerated, resources, requests, doubtful, tuple(gaps), lacks_class)
 
 
-def pod_terms(workload: Workload, field: str) -> Iterator[tuple[Path, Json]]:
+def pod_terms(template: PodTemplate, field: str) -> Iterator[tuple[Path, Json]]:
     """The required terms of podAffinity or podAntiAffinity."""
-    for index, term in enumerate(dig(workload.pod_spec, "affinity", field, REQUIRED) or ()):
-        yield (*workload.spec_path, "affinity", field, REQUIRED, index), term
+    for index, term in enumerate(dig(template.spec, "affinity", field, REQUIRED) or ()):
+        yield (*template.spec_path, "affinity", field, REQUIRED, index), term
 
 
-def hard_spreads(workload: Workload) -> Iterator[tuple[Path, Json]]:
-    for index, spread in enumerate(workload.pod_spec.get("topologySpreadConstraints") or ()):
+def hard_spreads(template: PodTemplate) -> Iterator[tuple[Path, Json]]:
+    for index, spread in enumerate(template.spec.get("topologySpreadConstraints") or ()):
         if spread.get("whenUnsatisfiable") == "DoNotSchedule":
-            yield (*workload.spec_path, "topologySpreadConstraints", index), spread
+            yield (*template.spec_path, "topologySpreadConstraints", index), spread
 
 
-def own_constraints(workload: Workload) -> Iterator[Constraint]:
-    spec, path = workload.pod_spec, workload.spec_path
+def own_constraints(template: PodTemplate) -> Iterator[Constraint]:
+    spec, path = template.spec, template.spec_path
     if name := spec.get("nodeName"):
         yield Constraint(Source.NODE_NAME, (*path, "nodeName"), label_is(Trait.NAME, name))
     for key, value in (spec.get("nodeSelector") or {}).items():
@@ -124,9 +124,9 @@ def own_constraints(workload: Workload) -> Iterator[Constraint]:
         yield Constraint(Source.OS, (*path, "os"), (*label_is(OS_LABEL, os), unlabelled))
 
 
-def _volume_constraints(workload: Workload, facts: Facts, gaps: list[Unknown]) -> Iterator[Constraint]:
-    for path, name in workload.claims():
-        found = facts.get(CLAIM, workload.namespace, name)
+def _volume_constraints(template: PodTemplate, facts: Facts, gaps: list[Unknown]) -> Iterator[Constraint]:
+    for path, name in template.claims():
+        found = facts.get(CLAIM, template.namespace, name)
         if isinstance(found, dict):
             is_bound = dig(found, "status", "phase") == "Bound"
             found = facts.get(VOLUME, "", dig(found, "spec", "volumeName") or "") if is_bound else None
@@ -148,17 +148,17 @@ def _migrated(term: Term) -> Term:
     )
 
 
-def _topology_constraints(workload: Workload) -> Iterator[Constraint]:
+def _topology_constraints(template: PodTemplate) -> Iterator[Constraint]:
     """Hard spread and required pod affinity rule out every node that lacks their topology label."""
-    for path, term in (*hard_spreads(workload), *pod_terms(workload, "podAffinity")):
+    for path, term in (*hard_spreads(template), *pod_terms(template, "podAffinity")):
         if key := term.get("topologyKey"):
             yield Constraint(Source.TOPOLOGY, (*path, "topologyKey"), ((Requirement(key, "Exists"),),))
 
 
-def _namespace_selector(workload: Workload, annotations: dict[str, str]) -> tuple[Constraint, ...]:
+def _namespace_selector(template: PodTemplate, annotations: dict[str, str]) -> tuple[Constraint, ...]:
     selector = annotations.get(_OPENSHIFT_SELECTOR) or annotations.get(_NAMESPACE_SELECTOR) or ""
     pairs = (pair.partition("=") for pair in selector.split(","))
-    owner = f"the node selector of namespace {workload.namespace}"
+    owner = f"the node selector of namespace {template.namespace}"
     return tuple(
         Constraint(Source.NAMESPACE, ("metadata", "namespace"), label_is(key.strip(), value.strip()), owner)
         for key, equals, value in pairs

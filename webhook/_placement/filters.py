@@ -1,6 +1,6 @@
-"""The joint verdict: is there a node or pool that meets all of a Pod's demand, and if not, what removed the last?"""
+"""The joint verdict: is there a node or pool that meets all of a Pod's demand, and if not, what rules them out?"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from webhook._facts.node_index import NodeIndex, NodeSet
@@ -128,18 +128,27 @@ def singles_out(demand: Demand, taints: Iterable[Taint], index: NodeIndex) -> bo
     return bool(telling) and not selected_nodes(telling, index) & tolerated_nodes(demand, index)
 
 
-def find_misfit(demand: Demand, index: NodeIndex, capacity: Capacity) -> Misfit | None:
-    demand = past_startup(demand, capacity)
-    doubt = f"Nodes that {capacity.unseen} may add could not be seen." if capacity.unseen else None
-    hosts = Hosts(index.all, capacity.pools)
+def find_misfits(demand: Demand, index: NodeIndex, capacity: Capacity) -> list[Misfit]:
+    """The first for each check. A filter that would remove the last host is noted and left out, and the rest go on."""
+    found: dict[CheckId, Misfit] = {}
+    for misfit in _filter(past_startup(demand, capacity), index, capacity):
+        found.setdefault(misfit.check, misfit)
+    return list(found.values())
 
-    for position, constraint in enumerate(demand.constraints, 1):
-        so_far = demand.constraints[:position]
+
+def _filter(demand: Demand, index: NodeIndex, capacity: Capacity) -> Iterator[Misfit]:
+    unseen = f"Nodes that {capacity.unseen} may add could not be seen." if capacity.unseen else None
+    hosts = Hosts(index.all, capacity.pools)
+    met: tuple[Constraint, ...] = ()
+    for constraint in demand.constraints:
+        so_far = (*met, constraint)
         left = Hosts(hosts.nodes & constraint.nodes(index), tuple(pool for pool in hosts.pools if pool.admits(so_far)))
-        if not left:
-            check = _CHECK_FOR.get(constraint.source, CheckId.NO_MATCHING_NODE)
-            return _contradiction(demand, hosts) or Misfit(check, demand, hosts, doubt, constraint)
-        hosts = left
+        if left:
+            hosts, met = left, so_far
+            continue
+        check = _CHECK_FOR.get(constraint.source, CheckId.NO_MATCHING_NODE)
+        yield _contradiction(demand, hosts) or Misfit(check, demand, hosts, unseen, constraint)
+        demand = replace(demand, constraints=tuple(one for one in demand.constraints if one is not constraint))
 
     # A request for a device selects the nodes that have one, so their taints come before their size.
     for resource in filter(is_extended, demand.requests):
@@ -154,20 +163,18 @@ def find_misfit(demand: Demand, index: NodeIndex, capacity: Capacity) -> Misfit 
     if not left:
         groups = {taints for taints, nodes in by_untolerated(index, demand.tolerations).items() if nodes & hosts.nodes}
         groups.update(untolerated(pool.taints, demand.tolerations) for pool in hosts.pools)
-        if doubt and not capacity.invents_pools and all(_is_asked_for(demand, taints, index) for taints in groups):
-            doubt = None
-        doubt = doubt or _passing_doubt(demand, index)
-        return Misfit(CheckId.UNTOLERATED_TAINT, demand, hosts, doubt, taints=tuple(sorted(groups, key=fewest_first)))
-    hosts = left
+        is_sure = not capacity.invents_pools and all(_is_asked_for(demand, taints, index) for taints in groups)
+        doubt = (None if is_sure else unseen) or _passing_doubt(demand, index)
+        yield Misfit(CheckId.UNTOLERATED_TAINT, demand, hosts, doubt, taints=tuple(sorted(groups, key=fewest_first)))
+    hosts = left or hosts
 
     for resource in sorted(demand.requests, key=is_extended):  # Devices last, since their absence proves least.
         holding = tuple(pool for pool in hosts.pools if pool.holds(resource, demand.requests[resource]))
         left = Hosts(hosts.nodes & offering(demand, resource, index), holding)
         if not left:
-            doubt = _doubt_about(resource, demand, index, capacity) or doubt or _passing_doubt(demand, index)
-            return Misfit(CheckId.REQUEST_TOO_LARGE, demand, hosts, doubt, resource=resource)
-        hosts = left
-    return None
+            doubt = _doubt_about(resource, demand, index, capacity) or unseen or _passing_doubt(demand, index)
+            yield Misfit(CheckId.REQUEST_TOO_LARGE, demand, hosts, doubt, resource=resource)
+        hosts = left or hosts
 
 
 def _contradiction(demand: Demand, hosts: Hosts) -> Misfit | None:

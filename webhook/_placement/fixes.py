@@ -4,15 +4,16 @@ One node is chosen, by keeping every part of the demand that can be kept, and ea
 So the edits are enough together, even when the spec has several faults.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from webhook._facts.node_index import NodeIndex, NodeSet
 from webhook._facts.nodes import HOSTNAME_LABEL, Taint, Trait, is_extended
-from webhook._model.objects import Json, Path, dotted
+from webhook._model.edits import Edit, Step, remove_field, set_field
+from webhook._model.objects import Json, Path
+from webhook._model.pod_template import Container, PodTemplate
 from webhook._model.quantity import Amounts, format_quantity
-from webhook._model.wording import flow, nearest
-from webhook._model.workload import Container, Workload
+from webhook._model.wording import nearest
 from webhook._placement.constraints import Constraint, Requirement, Source, Term, label_is
 from webhook._placement.demand import Demand, hard_spreads
 from webhook._placement.filters import Misfit, offering, selected_nodes, tolerated_nodes
@@ -24,12 +25,8 @@ _NEIGHBOURS = 64  # Bounds the search for a near value, since hostnames come in 
 _MOST_EDITS = 12  # Nobody pastes more, and a part of a fix is no fix.
 
 
-def add_tolerations(spec_path: Path, taints: tuple[Taint, ...]) -> list[str]:
-    return [f"Add to {dotted((*spec_path, 'tolerations'))}: {flow(toleration_for(taint))}" for taint in taints]
-
-
-def set_field(path: Path, value: object) -> str:
-    return f"Set {dotted(path)}: {flow(value)}"
+def add_tolerations(spec_path: Path, taints: tuple[Taint, ...]) -> list[Edit]:
+    return [Edit("Add to", (*spec_path, "tolerations"), toleration_for(taint)) for taint in taints]
 
 
 def near_label(wanted: Requirement, nodes: NodeSet, index: NodeIndex) -> tuple[str, str] | None:
@@ -48,8 +45,8 @@ def near_label(wanted: Requirement, nodes: NodeSet, index: NodeIndex) -> tuple[s
     return None
 
 
-def smallest_fix(misfit: Misfit, index: NodeIndex) -> list[str]:
-    """One edit a line. Empty when no edit of the workload can help."""
+def smallest_fix(misfit: Misfit, index: NodeIndex) -> Sequence[Step]:
+    """Empty when no edit of the workload can help."""
     demand = misfit.demand
     if misfit.constraint is None and not misfit.left.nodes:
         pool = min(
@@ -79,7 +76,7 @@ def smallest_fix(misfit: Misfit, index: NodeIndex) -> list[str]:
         nodes = attempts[position][1]
         broken.append((constraint, position))
     if any(constraint.source is Source.NODE_NAME for constraint, _ in broken):
-        demand = replace(demand, tolerations=read_tolerations(demand.workload.tolerations))
+        demand = replace(demand, tolerations=read_tolerations(demand.template.tolerations))
 
     nodes = _best_of(nodes, demand, index)
     node = index.first(nodes)
@@ -95,7 +92,7 @@ def smallest_fix(misfit: Misfit, index: NodeIndex) -> list[str]:
     return edits
 
 
-def _onto_a_pool_by_respelling(misfit: Misfit, index: NodeIndex) -> list[str]:
+def _onto_a_pool_by_respelling(misfit: Misfit, index: NodeIndex) -> list[Edit]:
     """For a selector's value that is a slip for the label of a pool, which may have no node to derive edits from."""
     slip, demand = misfit.constraint, misfit.demand
     if slip is None or slip.source is not Source.SELECTOR:
@@ -150,7 +147,7 @@ def _best_of(nodes: NodeSet, demand: Demand, index: NodeIndex) -> NodeSet:
     return nodes
 
 
-def _relabel(constraint: Constraint, position: int, node: NodeSet, index: NodeIndex) -> Iterator[str]:
+def _relabel(constraint: Constraint, position: int, node: NodeSet, index: NodeIndex) -> Iterator[Edit]:
     labels, path, term = index.first(node).labels, constraint.path, constraint.terms[position]
 
     def corrected(wanted: Requirement) -> Requirement | None:
@@ -163,19 +160,19 @@ def _relabel(constraint: Constraint, position: int, node: NodeSet, index: NodeIn
 
     fixed = [requirement for wanted in term if (requirement := corrected(wanted))]
     if not fixed or constraint.source is Source.OS:
-        yield f"Remove {dotted(path)}"
+        yield remove_field(path)
     elif constraint.source is Source.AFFINITY:
         yield set_field((*path, "nodeSelectorTerms", position), _as_term(fixed))
     elif constraint.source is Source.NODE_NAME or fixed[0].key == term[0].key:
         yield set_field(path, fixed[0].values[0])
     else:
-        yield f"Remove {dotted(path)}"
+        yield remove_field(path)
         yield set_field((*path[:-1], fixed[0].key), fixed[0].values[0])
 
 
-def _respread(demand: Demand, broken: list[Constraint], node: NodeSet, index: NodeIndex) -> Iterator[str]:
+def _respread(demand: Demand, broken: list[Constraint], node: NodeSet, index: NodeIndex) -> Iterator[Edit]:
     """Removing an entry would renumber the others, and the API server refuses two hard spreads over one key."""
-    taken = {spread.get("topologyKey") for _, spread in hard_spreads(demand.workload)}
+    taken = {spread.get("topologyKey") for _, spread in hard_spreads(demand.template)}
     for constraint in broken:
         if constraint.source is not Source.TOPOLOGY:
             continue
@@ -187,8 +184,8 @@ def _respread(demand: Demand, broken: list[Constraint], node: NodeSet, index: No
             yield set_field(constraint.path, near[0])
         else:
             yield set_field((*constraint.path[:-1], "whenUnsatisfiable"), "ScheduleAnyway")
-            if "minDomains" in dict(hard_spreads(demand.workload))[constraint.path[:-1]]:
-                yield f"Remove {dotted((*constraint.path[:-1], 'minDomains'))}"
+            if "minDomains" in dict(hard_spreads(demand.template))[constraint.path[:-1]]:
+                yield remove_field((*constraint.path[:-1], "minDomains"))
 
 
 def _as_term(requirements: list[Requirement]) -> Json:
@@ -199,20 +196,20 @@ def _as_term(requirements: list[Requirement]) -> Json:
     return term
 
 
-def _fit_onto(demand: Demand, taints: tuple[Taint, ...], room: Amounts) -> list[str]:
-    edits = add_tolerations(demand.workload.spec_path, untolerated(taints, demand.tolerations))
+def _fit_onto(demand: Demand, taints: tuple[Taint, ...], room: Amounts) -> list[Edit]:
+    edits = add_tolerations(demand.template.spec_path, untolerated(taints, demand.tolerations))
     for resource, allocatable in room.items():
         budget = allocatable - demand.resources.overhead.get(resource, 0)
         if budget < 0:
             return []
-        edits += shrink(demand.workload, demand.resources, resource, budget)
+        edits += shrink(demand.template, demand.resources, resource, budget)
     return edits
 
 
-def shrink(workload: Workload, resources: PodResources, resource: str, budget: int) -> Iterator[str]:
+def shrink(template: PodTemplate, resources: PodResources, resource: str, budget: int) -> Iterator[Edit]:
     """The edits that bring a Pod's request down to `budget`, taken from its largest containers first."""
 
-    def request(path: Path, amount: int) -> Iterator[str]:
+    def request(path: Path, amount: int) -> Iterator[Edit]:
         quantity = format_quantity(resource, amount)
         yield set_field((*path, "resources", "requests", resource), quantity)
         if is_extended(resource) or resource.startswith("hugepages-"):  # These cannot be overcommitted.
@@ -220,8 +217,8 @@ def shrink(workload: Workload, resources: PodResources, resource: str, budget: i
 
     # Beside pod-level limits, a pod-level request that is left out would follow the containers' edits.
     is_pod_level = resource in resources.pod_requests or (resources.pod_limits and resource in ("cpu", "memory"))
-    if is_pod_level and workload.pod_requests.get(resource) != budget:
-        yield from request(workload.spec_path, budget)
+    if is_pod_level and template.pod_requests.get(resource) != budget:
+        yield from request(template.spec_path, budget)
     containers = resources.containers
     running = [container for container in containers if not container.exits_before_start]
     amounts = {container.path: container.requests.get(resource, 0) for container in containers}

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from webhook._model.objects import Json, dig, name_of
+from webhook._model.pod_template import Container, PodTemplate
 from webhook._model.quantity import Amounts, parse_amounts
-from webhook._model.workload import Container, Workload
 
 
 class PodResources(NamedTuple):
@@ -26,22 +26,22 @@ class PodResources(NamedTuple):
         return _added(amounts, self.overhead) if self.overhead else amounts
 
 
-def read_resources(workload: Workload, limit_ranges: Iterable[Json], overhead: Amounts) -> PodResources:
+def read_resources(template: PodTemplate, limit_ranges: Iterable[Json], overhead: Amounts) -> PodResources:
     containers = [
         container
         if container.limits.keys() <= container.requests.keys()
         else replace(container, requests=container.limits | container.requests)
-        for container in workload.containers
+        for container in template.containers
     ]
     # The API server fills in the pod-level figures before LimitRanger has had its turn.
-    pod_requests, pod_limits = workload.pod_requests, workload.pod_limits
+    pod_requests, pod_limits = template.pod_requests, template.pod_limits
     if pod_requests or pod_limits:
         limits = total(containers, "limits")
         pod_limits = {name: amount for name, amount in limits.items() if name.startswith("hugepages-")} | pod_limits
     if pod_limits:
         summed = total(containers, "requests")
         pod_requests = pod_limits | {name: summed[name] for name in ("cpu", "memory") if name in summed}
-        pod_requests |= workload.pod_requests
+        pod_requests |= template.pod_requests
     requests, limits = _defaults(limit_ranges)
     if requests or limits:
         containers = [

@@ -101,6 +101,8 @@ def _cause(path: Path, details: ErrorDetails) -> str:
         case "literal_error":
             choices = re.findall(r"\w+", details["ctx"]["expected"].replace(" or ", " "))
             return f"{_quote(given)} is not allowed; {_suggest(given, choices)}"
+        case "too_short":
+            return "must not be empty"
         case "missing":
             return "is required"
         case "value_error":

@@ -10,14 +10,22 @@ from webhook._policy.values import (
     Certificates,
     CheckAction,
     Day,
+    FieldPath,
     Flag,
+    Group,
     Host,
+    KindName,
     Mirror,
     PlatformName,
     Quantity,
+    Resource,
     Text,
     Version,
 )
+
+Mode = Literal["enforce", "warn", "audit"]
+Target = Literal["auto", "template", "pod"]
+_MATCHERS = ("namespaces", "namespaceLabels", "names", "labels", "users")
 
 
 class _Section(BaseModel):
@@ -69,6 +77,8 @@ class Digests(_Section):
 class Platforms(_Section):
     emulated: tuple[PlatformName, ...] = ()
     """Platforms that nodes of the same OS run under emulation, such as linux/amd64."""
+    steer: Flag = True
+    """Keep new Pods off nodes of an architecture that their images are not built for."""
 
 
 class CredentialProvider(_Section):
@@ -99,45 +109,86 @@ class Registry(_Section):
     """The host is a cache that fills itself from another registry, so its 404 proves nothing."""
 
 
-class Exemption(_Section):
+class CustomWorkload(_Section):
+    """A kind of your own that has Pod templates."""
+
+    group: Group
+    kind: KindName
+    resource: Resource
+    """The plural name that the API serves it under."""
+    templates: tuple[FieldPath, ...] = Field(min_length=1)
+    """Where its Pod templates are, as in spec.pod. * stands for every item of a list or map."""
+    replicas: FieldPath | None = None
+    """Where the number of Pods is, as in spec.size."""
+    verbatim: Flag = False
+    """Its controller copies the templates as they are. Only such a kind can be denied."""
+
+
+class Matcher(_Section):
     """Applies where every key that it sets matches. In names, * is a wildcard."""
 
     namespaces: tuple[str, ...] = ()
+    namespace_labels: dict[str, Text] = {}
     names: tuple[str, ...] = ()
     labels: dict[str, Text] = {}
     users: tuple[str, ...] = ()
-    checks: tuple[CheckId, ...] = ()
-    """The checks to leave out. With none listed, every check and every new mutation is left out."""
     until: Day | None = None
     """The last day (UTC) on which it applies."""
+    reason: Text = ""
+    """Why it is there, for whoever reviews the policy."""
 
     @model_validator(mode="before")
     @classmethod
-    def _match_something(cls, exemption: object) -> object:
-        """Emptying a list of namespaces must not widen its exemption to the whole cluster."""
-        if not isinstance(exemption, dict):
-            return exemption
-        scope = [value for key, value in exemption.items() if key not in ("checks", "until")]
-        if not any(scope or [exemption.get("checks")]):
-            raise ValueError("sets nothing to match; give it namespaces, names, labels or users")
-        return exemption
+    def _match_something(cls, entry: object) -> object:
+        """Emptying a list of namespaces must not widen its entry to the whole cluster."""
+        if not isinstance(entry, dict):
+            return entry
+        known = {field.alias for field in cls.model_fields.values()}
+        scope = [value for key, value in entry.items() if key in _MATCHERS or key not in known]
+        if not any(scope or [cls is Exemption and entry.get("checks")]):
+            raise ValueError("sets nothing to match; give it namespaces, namespaceLabels, names, labels or users")
+        return entry
+
+
+class Exemption(Matcher):
+    """Leaves checks out where every key that it sets matches. In names, * is a wildcard."""
+
+    checks: tuple[CheckId, ...] = ()
+    """The checks to leave out. With none listed, every check and every new mutation is left out."""
+
+
+class Override(Matcher):
+    """Changes settings where every key that it sets matches. A setting that it leaves out stays as it is."""
+
+    mode: Mode | None = None
+    checks: dict[CheckId, CheckAction] = {}
+    target: Target | None = None
+    digests: Digests | None = None
+    tolerations: Tolerations | None = None
+    platforms: Platforms | None = None
+    rehearse: Flag | None = None
 
 
 class Policy(_Section):
     """willrun's policy. Every key is optional."""
 
     version: Version = 1
-    mode: Literal["enforce", "warn", "audit"] = "enforce"
+    mode: Mode = "enforce"
     """warn says what enforce would deny or change; audit only logs and counts it."""
     checks: dict[CheckId, CheckAction] = {}
     """auto denies what is proven and warns of the rest; deny denies unproven findings too."""
     capacity: Literal["auto", "fixed", "elastic"] = "auto"
     """fixed declares that the nodes and the known pools are all there is."""
     node_pools: tuple[NodePool, ...] = ()
-    target: Literal["auto", "template", "pod"] = "auto"
+    target: Target = "auto"
     """Whether the workload's template is changed, or its Pods as they are created."""
     tolerations: Tolerations = Tolerations()
     digests: Digests = Digests()
     platforms: Platforms = Platforms()
+    rehearse: Flag = True
+    """Create each new template's Pod as a dry run, and judge the Pod that the cluster makes of it."""
     registries: tuple[Registry, ...] = ()
+    workloads: tuple[CustomWorkload, ...] = ()
+    overrides: tuple[Override, ...] = ()
+    """In order; a later match wins, key by key."""
     exemptions: tuple[Exemption, ...] = ()

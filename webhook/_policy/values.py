@@ -61,10 +61,13 @@ def _address(address: str, pattern: str, form: str) -> str:
     return address
 
 
-def _platform(platform: str) -> str:
-    if not re.fullmatch(r"[a-z0-9]+/[a-z0-9_]+(/[a-z0-9.]+)?", platform):
-        raise ValueError("must be os/architecture, such as linux/amd64")
-    return platform
+def _written_as(pattern: str, form: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"must be {form}")
+        return text
+
+    return AfterValidator(check)
 
 
 def _certificates(pem: str) -> str:
@@ -88,5 +91,11 @@ Text = Annotated[
 Quantity = Annotated[Text, AfterValidator(_quantity)]
 Host = Annotated[str, AfterValidator(_host)]
 Mirror = Annotated[str, AfterValidator(_mirror)]
-PlatformName = Annotated[str, AfterValidator(_platform)]
+PlatformName = Annotated[
+    str, _written_as(r"[a-z0-9]+/[a-z0-9_]+(/[a-z0-9.]+)?", "os/architecture, such as linux/amd64")
+]
+Group = Annotated[str, _written_as(r"[a-z0-9-]+(\.[a-z0-9-]+)+", "an API group with no version, such as example.com")]
+KindName = Annotated[str, _written_as(r"[A-Z][A-Za-z0-9]*", "a kind as manifests spell it, such as Worker")]
+Resource = Annotated[str, _written_as(r"[a-z][a-z0-9-]*", "the plural name in lower case, such as workers")]
+FieldPath = Annotated[str, _written_as(r"[\w-]+(\.([\w-]+|\*))*", "a path such as spec.pod or spec.tasks.*.template")]
 Certificates = Annotated[str, AfterValidator(_certificates)]

@@ -15,7 +15,7 @@ def render(report: Report) -> str:
                 **_where(judged, verdict.finding.path),
                 "path": dotted(verdict.finding.path),
                 "message": verdict.finding.message,
-                "fix": verdict.finding.fix,
+                "fix": verdict.finding.advice,
             }
             for judged, verdict in report.verdicts()
         ],

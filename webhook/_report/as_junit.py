@@ -51,4 +51,4 @@ def _case(judged: Entry, group: str, failing: frozenset[Action]) -> Element:
 def _describe(judged: Entry, verdict: Verdict) -> str:
     finding, place = verdict.finding, judged.place(verdict.finding.path)
     heading = f"{f'{place[0]}:{place[1]}: ' if place else ''}{verdict.action}: {dotted(finding.path)}"
-    return "\n".join(map(printable, [heading, f"{finding.check}: {finding.message}", *finding.fix.splitlines()]))
+    return "\n".join(map(printable, [heading, f"{finding.check}: {finding.message}", *finding.advice.splitlines()]))

@@ -55,7 +55,7 @@ def _result(judged: Entry, verdict: Verdict) -> Json:
         "ruleId": finding.check,
         "ruleIndex": _RULE_INDEXES[finding.check],
         "level": _LEVELS[verdict.action],
-        "message": _message(f"{subject}: {finding.message}\n{finding.fix}"),
+        "message": _message(f"{subject}: {finding.message}\n{finding.advice}"),
         "locations": [{**(_in_file(*place) if place else {}), "logicalLocations": [logical]}],
         "partialFingerprints": {"willrun/v1": fingerprint},
         "properties": {"path": dotted(finding.path)},

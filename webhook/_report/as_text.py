@@ -32,7 +32,7 @@ def _blocks(judged: Entry) -> Iterator[str]:
         field = style(f" ({printable(dotted(finding.path))})", dim=True) if finding.path else ""
         lines = [f"{_prefix(judged.place(finding.path))}{action}: {style(subject, bold=True)}{field}"]
         lines.append(f"  {finding.check}: {printable(finding.message)}")
-        lines += (style(f"  {printable(step)}", fg="green") for step in finding.fix.splitlines())
+        lines += (style(f"  {printable(step)}", fg="green") for step in finding.advice.splitlines())
         yield "\n".join(lines)
     if judged.diff:
         lines = [f"{_prefix(judged.place())}{style('change', fg='cyan', bold=True)}: {style(subject, bold=True)}"]

@@ -73,7 +73,7 @@ class Hooks:
         )
 
     def _judged(self, uid: str, request: Request, judgement: Judgement) -> Answer:
-        if not (judgement.verdicts or judgement.unchecked):
+        if not (judgement.verdicts or judgement.unchecked or judgement.notes):
             return "allowed", write_review(uid)
         denial = messages.denial(judgement) if judgement.is_denied else None
         warnings = messages.judgement_warnings(judgement)

@@ -72,7 +72,7 @@ def said(result):
     """The lines of the only finding: action, check and fact, then the fix."""
     assert not result.judgement.unchecked
     (verdict,) = result.judgement.verdicts
-    return [f"{verdict.action} {verdict.finding.check}: {verdict.finding.message}", *verdict.finding.fix.split("\n")]
+    return [f"{verdict.action} {verdict.finding.check}: {verdict.finding.message}", *verdict.finding.advice.split("\n")]
 
 
 def is_clean(result):

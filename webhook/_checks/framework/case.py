@@ -1,6 +1,7 @@
 """What checks are given: a workload, and the analyses that several of them share."""
 
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from webhook._facts.facts import Facts
@@ -8,17 +9,15 @@ from webhook._facts.node_index import NodeSet
 from webhook._facts.owners import Owners
 from webhook._facts.pulls import pulled_name, read_keychain, real_images
 from webhook._facts.references import Reference, read_references
-from webhook._model.findings import Finding, Unchecked
+from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.image_facts import Build, ContentQuery, Image, ImageQuery
 from webhook._model.image_names import ImageName
-from webhook._model.kinds import DAEMON_SET, POD
 from webhook._model.knowledge import Unknown
-from webhook._model.objects import dig
+from webhook._model.pod_template import ImageUse, PodTemplate
 from webhook._model.request import Operation, Request
-from webhook._model.workload import ImageUse, Workload
+from webhook._model.workload import Workload
+from webhook._mutations.preview import tolerations_to_come
 from webhook._mutations.record import in_effect, unpinned
-from webhook._mutations.target import targets_pods
-from webhook._mutations.tolerations import needed_tolerations
 from webhook._placement.capacity import CAPACITY_KINDS, Capacity, read_capacity
 from webhook._placement.filters import eligible_nodes, eligible_pools
 from webhook._placement.place import Placement, place
@@ -43,23 +42,68 @@ class Pull(NamedTuple):
         return ContentQuery(self.query, build)
 
 
+@dataclass
 class Case:
-    def __init__(
-        self, request: Request, workload: Workload, old: Workload | None, owners: Owners, facts: Facts, policy: Policy
-    ) -> None:
-        self.request = request
-        self.workload = workload
-        self.old = old
-        self.owners = owners
-        self.facts = facts
-        self.policy = policy
-        self.placement = self._place()
-        self.platforms: dict[NodePlatform, NodeSet] = {}  # Of the nodes that the Pod can land on.
-        if isinstance(self.placement, Placement):
-            self.platforms = platforms_of(self.placement.nodes, self.placement.index)
-        self.images = real_images(workload, facts)
-        self.pulls = self._look_up_images()
-        self.references: list[Reference] = read_references(workload)
+    """Each analysis runs when a check first asks for it, so a check that is off costs nothing."""
+
+    request: Request
+    workload: Workload
+    old: Workload | None
+    owners: Owners
+    facts: Facts
+    policy: Policy
+    judged: PodTemplate | None  # None only for a disruption budget.
+
+    @property
+    def template(self) -> PodTemplate:
+        """The Pod that is judged: one of the workload's templates, or what the cluster would make of it."""
+        assert self.judged, "a check on budgets has no template to ask for"
+        return self.judged
+
+    @cached_property
+    def placement(self) -> Placement | Unknown | None:
+        """None while the Pod is held back from the scheduler, or is another scheduler's to place."""
+        template = self.template
+        if self.workload.is_suspended or template.spec.get("schedulingGates"):
+            return None
+        placement = place(template, template.tolerations, self.facts, self.policy)
+        if not isinstance(placement, Placement) or placement.nodes:
+            return placement
+        added = tolerations_to_come(placement, self.request, self.workload, self.owners, self.facts, self.policy)
+        if isinstance(added, Unknown):
+            return added
+        if not added:
+            return placement
+        demand = placement.demand.tolerating(added)
+        return Placement(demand, placement.index, eligible_nodes(demand, placement.index), [], added)
+
+    @cached_property
+    def platforms(self) -> dict[NodePlatform, NodeSet]:
+        """Of the nodes that the Pod can land on."""
+        placement = self.placement
+        return platforms_of(placement.nodes, placement.index) if isinstance(placement, Placement) else {}
+
+    @cached_property
+    def images(self) -> list[ImageUse]:
+        return real_images(self.template, self.facts)
+
+    @cached_property
+    def pulls(self) -> list[Pull]:
+        """Asking for these is what makes a review wait for a registry."""
+        keychain, pins = read_keychain(self.template, self.facts), in_effect(self.template).pins
+        pulls = []
+        for use in self.images:
+            if name := pulled_name(use):
+                answer = keychain.look_up(name, self.facts)
+                if is_pruned := answer is None and use.key in pins:
+                    name = name.at(None)
+                    answer = keychain.look_up(name, self.facts)
+                pulls.append(Pull(use, unpinned(use.text, pins.get(use.key)), keychain.query(name), answer, is_pruned))
+        return pulls
+
+    @cached_property
+    def references(self) -> list[Reference]:
+        return read_references(self.template)
 
     @property
     def is_audit(self) -> bool:
@@ -84,39 +128,4 @@ class Case:
     def if_nodes_are_current(self, finding: Finding) -> Finding | Unchecked:
         """A finding that rests on a node being absent is only as good as the watch that says so."""
         stale = self.facts.staleness(*CAPACITY_KINDS)
-        return finding if stale is None else Unchecked(finding.check, finding.subject or "placement", stale)
-
-    def _place(self) -> Placement | Unknown | None:
-        workload = self.workload
-        is_suspended = workload.spec.get("suspend") or dig(workload.spec, "jobTemplate", "spec", "suspend")
-        if is_suspended or workload.pod_spec.get("schedulingGates"):
-            return None
-        placement = place(workload, workload.tolerations, self.facts, self.policy)
-        if not isinstance(placement, Placement) or placement.nodes or not self._tolerations_are_to_come():
-            return placement
-        needed = needed_tolerations(placement, self.facts, self.policy)
-        if isinstance(needed, Unknown):
-            return needed
-        if not needed:
-            return placement
-        demand = placement.demand.tolerating(needed)
-        return replace(placement, demand=demand, nodes=eligible_nodes(demand, placement.index), misfit=None)
-
-    def _tolerations_are_to_come(self) -> bool:
-        """On the Pods, or in the workload once the mode is enforce."""
-        workload, is_enforcing = self.workload, self.policy.mode == "enforce"
-        if workload.kind is not POD and (targets_pods(self.owners, self.policy) or self.owners.is_broken):
-            return workload.kind is not DAEMON_SET and (is_enforcing or not self.is_audit)
-        return not (is_enforcing or self.is_audit or workload.controller)
-
-    def _look_up_images(self) -> list[Pull]:
-        keychain, pins = read_keychain(self.workload, self.facts), in_effect(self.workload).pins
-        pulls = []
-        for use in self.images:
-            if name := pulled_name(use):
-                answer = keychain.look_up(name, self.facts)
-                if is_pruned := answer is None and use.key in pins:
-                    name = name.at(None)
-                    answer = keychain.look_up(name, self.facts)
-                pulls.append(Pull(use, unpinned(use.text, pins.get(use.key)), keychain.query(name), answer, is_pruned))
-        return pulls
+        return finding if stale is None else Unchecked(CheckId(finding.check), finding.subject or "placement", stale)

@@ -49,5 +49,5 @@ def _doubt(case: Case, name: ImageName) -> str:
     if case.facts.some_node_may_have(name):
         return " It can start only on a node that still has it."
     # Some registries answer 404 for what the caller may not see.
-    absent = read_keychain(case.workload, case.facts).absent
+    absent = read_keychain(case.template, case.facts).absent
     return f" It may be private, and {absent[0]} does not exist yet." if absent else ""

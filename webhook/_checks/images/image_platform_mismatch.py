@@ -3,11 +3,11 @@ from dataclasses import replace
 from webhook._checks.framework.case import Case, Pull
 from webhook._checks.framework.definition import Found, check
 from webhook._facts.nodes import ARCH_LABEL, OS_LABEL, WINDOWS_BUILD_LABEL
+from webhook._model.edits import Edit, Fix
 from webhook._model.findings import CheckId, Finding
 from webhook._model.image_facts import Image
 from webhook._model.knowledge import Unknown
-from webhook._model.objects import dotted
-from webhook._model.wording import count, flow, listing
+from webhook._model.wording import count, listing
 from webhook._placement.capacity import read_capacity
 from webhook._placement.constraints import Constraint, Source, can_all_hold
 from webhook._placement.demand import own_constraints
@@ -48,7 +48,7 @@ def _is_run(case: Case, pull: Pull) -> bool:
     if not isinstance(image, Image) or not image.builds:
         return False
     # A RuntimeClass can name a WebAssembly shim, which runs such a build on any node.
-    if case.workload.pod_spec.get("runtimeClassName") and any(is_wasm(build.platform) for build in image.builds):
+    if case.template.spec.get("runtimeClassName") and any(is_wasm(build.platform) for build in image.builds):
         return False
     return pull.use.container is not None or image.builds[0].digest != image.digest
 
@@ -62,12 +62,12 @@ def _judge(case: Case, pull: Pull, image: Image, unfit_nodes: int) -> Found:
         message = f"{pull.written} is built for {built_for} only, and {problem}."
         return Finding(CheckId.IMAGE_PLATFORM_MISMATCH, pull.use.path, message, _fix(case), proven, pull.written)
 
-    own = list(own_constraints(case.workload))
+    own = list(own_constraints(case.template))
     if can_all_hold(own) and not can_all_hold([*own, runnable]):
         blamed = [constraint for constraint in own if not can_all_hold([constraint, runnable])] or own
         yield finding(f"the spec asks for {listing(map(str, blamed))}", proven=True)
         return
-    if not isinstance(placement, Placement) or placement.misfit:
+    if not isinstance(placement, Placement) or placement.misfits:
         return
     eligible = placement.nodes.bit_count()
     if unfit_nodes < eligible:
@@ -88,13 +88,13 @@ def _judge(case: Case, pull: Pull, image: Image, unfit_nodes: int) -> Found:
         yield case.if_nodes_are_current(finding(problem, proven=is_closed))
 
 
-def _fix(case: Case) -> str:
+def _fix(case: Case) -> Fix:
     """The selector under which every image of the Pod runs, where some node would then take it."""
-    placement, workload, emulated = case.placement, case.workload, case.policy.platforms.emulated
+    placement, emulated = case.placement, case.policy.platforms.emulated
     rebuild = f"Build the image for {listing(map(str, case.platforms)) or 'the platform that the spec selects'}."
     if not isinstance(placement, Placement):
         return rebuild
-    index, selector = placement.index, workload.pod_spec.get("nodeSelector") or {}
+    index, selector = placement.index, case.template.spec.get("nodeSelector") or {}
     images = [pull.answer for pull in case.pulls if _is_run(case, pull) and isinstance(pull.answer, Image)]
     others = tuple(constraint for constraint in placement.demand.constraints if not _selects_platform(constraint))
     reachable = platforms_of(nodes_but_for_taints(replace(placement.demand, constraints=others), index), index)
@@ -109,9 +109,9 @@ def _fix(case: Case) -> str:
                     and (label in selector or any(other[part] != platform[part] for other in reachable))
                 }
                 manual = () if all(may_tolerate(case.policy, taint.key) for taint in taints) else taints
-                verb = "Set in" if any(selector.get(key, value) != value for key, value in labels.items()) else "Add to"
-                edit = f"{verb} {dotted((*workload.spec_path, 'nodeSelector'))}: {flow(labels)}"
-                return "\n".join((edit, *add_tolerations(workload.spec_path, manual))) if labels else rebuild
+                overwrites = any(selector.get(key, value) != value for key, value in labels.items())
+                edit = Edit("Set in" if overwrites else "Add to", (*case.template.spec_path, "nodeSelector"), labels)
+                return (edit, *add_tolerations(case.template.spec_path, manual)) if labels else rebuild
     return rebuild
 
 

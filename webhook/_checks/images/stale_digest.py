@@ -21,7 +21,9 @@ def stale_digest(case: Case) -> Found:
         yield from _lost_pins(case)
     if case.old is None:
         return
-    before = {use.key: pulled_name(use) for use in case.old.images}
+    before = {
+        use.key: pulled_name(use) for old in case.old.templates if old.path == case.template.path for use in old.images
+    }
     for pull in case.pulls:
         old, new = before.get(pull.use.key), pull.name
         if not (old and old.tag and new.tag and new.digest and old.digest == new.digest and old.tag != new.tag):
@@ -40,7 +42,7 @@ def stale_digest(case: Case) -> Found:
 
 
 def _lost_pins(case: Case) -> Found:
-    recorded = decode(case.workload.pod_annotations).pins
+    recorded = decode(case.template.annotations).pins
     for pull in case.pulls:
         if (pin := recorded.get(pull.use.key)) and pin.is_for(pull.use.text):
             yield Finding(

@@ -20,7 +20,7 @@ def impossible_spread(case: Case) -> Found:
     with `DoNotSchedule` stops at `maxSkew` Pods per domain while some domain can take none. Replicas beyond that stay
     Pending. A topology key that no eligible node has stops even the first.
     """
-    placement, replicas = case.placement, case.workload.replicas
+    placement, replicas = case.placement, case.template.replicas
     if not isinstance(placement, Placement):
         return
     yield from report(case, CheckId.IMPOSSIBLE_SPREAD, _describe, "Put that label on the nodes.")

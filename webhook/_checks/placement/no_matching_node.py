@@ -31,7 +31,7 @@ def no_matching_node(case: Case) -> Found:
     placement = case.placement
     if isinstance(placement, Unknown):
         yield Unchecked(CheckId.NO_MATCHING_NODE, PLACEMENT, placement)
-    elif placement and (case.workload.kind is not DAEMON_SET or (placement.misfit and placement.misfit.contradicts)):
+    elif placement and (case.workload.kind is not DAEMON_SET or any(one.contradicts for one in placement.misfits)):
         yield from report(
             case, CheckId.NO_MATCHING_NODE, _describe, "Add a node with that label, or change the selector."
         )

@@ -27,7 +27,7 @@ def _describe(misfit: Misfit, index: NodeIndex) -> tuple[Path, str]:
     sizes = [pool.allocatable.get(resource, 0) for pool in left.pools]
     if left.nodes:
         sizes.append(index.first(index.largest(resource, left.nodes)).allocatable.get(resource, 0))
-    holder = demand.workload.spec_path
+    holder = demand.template.spec_path
     if resource not in demand.resources.pod_requests:
         holder = max(demand.resources.containers, key=lambda container: container.requests.get(resource, 0)).path
 

@@ -39,4 +39,4 @@ def _describe(misfit: Misfit, index: NodeIndex) -> tuple[Path, str]:
     else:
         firsts = dict.fromkeys(str(group[0]) for group in misfit.taints)
         taints = f"a taint that the Pod does not tolerate: {listing(firsts, conjunction='or')}"
-    return (*demand.workload.spec_path, "tolerations"), f"{scope}, and {subject} {taints}."
+    return (*demand.template.spec_path, "tolerations"), f"{scope}, and {subject} {taints}."

@@ -23,7 +23,7 @@ def cross_namespace_secret_provider_class(case: Case) -> Found:
     """The Secrets Store CSI driver looks for the class in the Pod's own namespace and nowhere else, so the Pod stays
     in `ContainerCreating`. The other namespace is named only to a requester who may read the class there.
     """
-    namespace = case.workload.namespace
+    namespace = case.template.namespace
     for reference in case.references:
         if reference.kind is not SECRET_PROVIDER_CLASS:
             continue

@@ -35,19 +35,19 @@ def _judge(reference: Reference, case: Case) -> Found:
     kind, name = reference.kind, reference.name
     if kind is SECRET_PROVIDER_CLASS and "/" in name:
         return
-    found, what = case.facts.get(kind, case.workload.namespace, name), f"{kind.name} {name}"
+    found, what = case.facts.get(kind, case.template.namespace, name), f"{kind.name} {name}"
     if isinstance(found, Unknown):
         yield Unchecked(CheckId.MISSING_REFERENCE, what, found)
     elif found is None:
         if not _is_explained(reference, case):
-            where = f" in namespace {case.workload.namespace}" if kind.namespaced else ""
+            where = f" in namespace {case.template.namespace}" if kind.namespaced else ""
             fact = f"{what} does not exist{where}{_hint(name, _names_like(reference, case))}"
             yield _finding(reference.path, fact, "Create it, or correct the name.", what)
     elif kind is CLAIM:
         yield from _judge_claim(reference, found, case)
     elif reference.keys and not reference.keys.keys() <= found["data"].keys():
         # The key may be younger than the cached copy.
-        keys = dig(case.facts.get(kind, case.workload.namespace, name, fresh=case.facts.strict), "data")
+        keys = dig(case.facts.get(kind, case.template.namespace, name, fresh=case.facts.strict), "data")
         if keys is not None and (missing := [key for key in reference.keys if key not in keys]):
             hints = (hint for key in missing[:_MOST_HINTS] if (hint := _hint(key, keys.keys())) != ".")
             fact = f"{what} has no key {listing(missing, conjunction='or')}{next(hints, '.')}"
@@ -77,18 +77,18 @@ def _is_explained(reference: Reference, case: Case) -> bool:
 
 
 def _needed_pull_secrets(case: Case) -> list[Reference]:
-    secrets = case.workload.pod_spec.get("imagePullSecrets")
+    secrets = case.template.spec.get("imagePullSecrets")
     if not secrets or all(isinstance(pull.answer, Image) for pull in case.pulls):
         return []
     return [
-        Reference(SECRET, secret["name"], (*case.workload.spec_path, "imagePullSecrets", position))
+        Reference(SECRET, secret["name"], (*case.template.spec_path, "imagePullSecrets", position))
         for position, secret in enumerate(secrets)
         if secret.get("name")
     ]
 
 
 def _names_like(reference: Reference, case: Case) -> list[str]:
-    found = case.facts.list(List(reference.kind, case.workload.namespace if reference.kind.namespaced else ""))
+    found = case.facts.list(List(reference.kind, case.template.namespace if reference.kind.namespaced else ""))
     return [] if isinstance(found, Unknown) else [name_of(other) for other in found]
 
 

@@ -12,12 +12,12 @@ def other_namespaces_with(class_name: str, case: Case) -> list[str]:
     found = case.facts.list(List(SECRET_PROVIDER_CLASS, name=class_name), fresh=case.facts.strict)
     if isinstance(found, Unknown):
         return []
-    return sorted({namespace_of(other) for other in found} - {case.workload.namespace})
+    return sorted({namespace_of(other) for other in found} - {case.template.namespace})
 
 
 def classes_that_sync(secret_name: str, case: Case) -> list[str] | Unknown:
     """The classes of this namespace that create the Secret while they are mounted."""
-    found = case.facts.ambient(List(SECRET_PROVIDER_CLASS, case.workload.namespace), fresh=case.facts.strict)
+    found = case.facts.ambient(List(SECRET_PROVIDER_CLASS, case.template.namespace), fresh=case.facts.strict)
     if isinstance(found, Unknown):
         return found
     return [

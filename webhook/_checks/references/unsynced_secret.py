@@ -2,11 +2,11 @@ from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
 from webhook._checks.references.secret_provider_classes import classes_that_sync
 from webhook._facts.references import SECRETS_STORE_DRIVER
+from webhook._model.edits import set_field
 from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.kinds import SECRET, SECRET_PROVIDER_CLASS
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import dig
-from webhook._placement.fixes import set_field
 
 
 @check(
@@ -22,7 +22,7 @@ def unsynced_secret(case: Case) -> Found:
     workload = case.workload
     if not case.references:
         return
-    for path, volume in workload.mounted_volumes():
+    for path, volume in case.template.mounted_volumes():
         if dig(volume, "csi", "driver") == SECRETS_STORE_DRIVER and not volume["csi"].get("readOnly"):
             at = (*path, "csi", "readOnly")
             fact = f"Volume {volume.get('name')} is not readOnly, so the Secrets Store driver will refuse to mount it."

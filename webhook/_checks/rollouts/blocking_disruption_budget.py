@@ -18,6 +18,7 @@ _ID = CheckId.BLOCKING_DISRUPTION_BUDGET
 
 @check(
     _ID,
+    kinds=(*_SCALED, DISRUPTION_BUDGET),
     summary="A budget allows no eviction even when every Pod is healthy, or two budgets overlap.",
     denies_when="Never.",
     false_alarms="A workload whose replicas an autoscaler will raise, and a budget that is meant to stop drains.",
@@ -30,7 +31,10 @@ def blocking_disruption_budget(case: Case) -> Found:
     that would block a drain now.
     """
     workload = case.workload
-    if workload.kind not in _SCALED or case.request.object is not case.owners.top or workload.replicas < 1:
+    if workload.kind is DISRUPTION_BUDGET:
+        yield from _judge_budget(workload.raw, workload.namespace, case.facts)
+        return
+    if case.request.object is not case.owners.top or case.template.replicas < 1:
         return
     budgets = case.facts.ambient(List(DISRUPTION_BUDGET, workload.namespace))
     if isinstance(budgets, Unknown):
@@ -38,9 +42,9 @@ def blocking_disruption_budget(case: Case) -> Found:
         return
     matching = budgets_over(workload.raw, budgets)
     if len(matching) > 1:
-        yield _overlap(matching, workload.raw, (*workload.template_path, "metadata", "labels"))
+        yield _overlap(matching, workload.raw, (*case.template.path, "metadata", "labels"))
     for budget in matching:
-        if _arithmetic(budget, workload.replicas):  # Other workloads under the same budget may make up for it.
+        if _arithmetic(budget, case.template.replicas):  # Other workloads under the same budget may make up for it.
             stored = _stored_workloads(budget, workload.namespace, case.facts)
             if isinstance(stored, Unknown):
                 yield Unchecked(_ID, f"{DISRUPTION_BUDGET.name} {name_of(budget)}", stored)
@@ -50,8 +54,8 @@ def blocking_disruption_budget(case: Case) -> Found:
             yield from _blocking(budget, [workload.raw, *others], ("spec", "replicas"))
 
 
-def judge_budget(budget: Json, namespace: str, facts: Facts) -> Found:
-    """The same check, for when the budget arrives second."""
+def _judge_budget(budget: Json, namespace: str, facts: Facts) -> Found:
+    """For when the budget arrives second."""
     covered, budgets = _stored_workloads(budget, namespace, facts), facts.ambient(List(DISRUPTION_BUDGET, namespace))
     if isinstance(covered, Unknown):
         yield Unchecked(_ID, "the workloads that it selects", covered)

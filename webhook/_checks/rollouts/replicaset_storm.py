@@ -18,6 +18,7 @@ _STORM = 3  # Siblings. No controller makes even one twin by itself, so this lea
 
 @check(
     CheckId.REPLICASET_STORM,
+    kinds=(DEPLOYMENT, REPLICA_SET),
     summary="A new ReplicaSet differs from its Deployment's template, so the controller will make another.",
     denies_when="Three siblings already equal it, `pod-template-hash` aside. Also when three differ from the template "
     "in the same field and one of them has this one's name, which catches a mutator that writes a new value each "
@@ -50,14 +51,14 @@ def replicaset_storm(case: Case) -> Found:
 
 
 def _judge_new(case: Case, deployment: Workload) -> Found:
-    wanted, made = comparable(deployment.template), comparable(case.workload.template)
+    wanted, made = comparable(deployment.template.raw), comparable(case.template.raw)
     if made == wanted:
         return
     siblings = revisions(deployment, case.facts)
     if isinstance(siblings, Unknown):
         yield Unchecked(CheckId.REPLICASET_STORM, f"Deployment {deployment.name}", siblings)
         return
-    templates = {sibling.name: comparable(sibling.template) for sibling in siblings}
+    templates = {sibling.name: comparable(sibling.template.raw) for sibling in siblings}
     namesake = templates.get(case.workload.name)
     if namesake is None or namesake == made:
         repeats = list(templates.values()).count(made) - (namesake is not None)
@@ -74,15 +75,15 @@ def _judge_stored(case: Case) -> Found:
     if not dig(case.workload.raw, "status", "collisionCount"):
         return
     siblings = revisions(case.workload, case.facts)
-    templates = [] if isinstance(siblings, Unknown) else [comparable(sibling.template) for sibling in siblings]
-    if comparable(case.workload.template) not in templates and not case.workload.spec.get("paused"):
+    templates = [] if isinstance(siblings, Unknown) else [comparable(sibling.template.raw) for sibling in siblings]
+    if comparable(case.template.raw) not in templates and not case.workload.spec.get("paused"):
         twin = max(templates, key=templates.count, default={})
         if templates.count(twin) >= _STORM:
             yield _finding(case, case.workload, twin, templates.count(twin))
 
 
 def _finding(case: Case, deployment: Workload, made: Json, repeats: int) -> Finding:
-    paths = [("spec", "template", *path) for path in _differences(comparable(deployment.template), made)]
+    paths = [("spec", "template", *path) for path in _differences(comparable(deployment.template.raw), made)]
     suspects = listing(_webhooks_on_replica_sets(case), 6)
     restart = f"kubectl -n {deployment.namespace} rollout restart deployment/{deployment.name}"
     return Finding(

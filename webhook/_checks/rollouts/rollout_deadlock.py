@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
 from webhook._facts.nodes import Trait
+from webhook._model.edits import set_field
 from webhook._model.findings import CheckId, Finding
 from webhook._model.kinds import CLAIM, DAEMON_SET, DEPLOYMENT
 from webhook._model.objects import dig
@@ -16,6 +17,7 @@ _MOST_NODES = 64  # Past that, replicas that fill every node are not worth a wal
 
 @check(
     CheckId.ROLLOUT_DEADLOCK,
+    kinds=(DEPLOYMENT, DAEMON_SET),
     summary="The surge Pod has nowhere to go, and no old Pod may leave.",
     denies_when="Never.",
     false_alarms="An autoscaler that willrun cannot see into may add a node for the surge Pod; the warning says so.",
@@ -29,36 +31,36 @@ def rollout_deadlock(case: Case) -> Found:
     if workload.kind is DAEMON_SET:
         strategy = workload.spec.get("updateStrategy") or {}
         surges = strategy.get("type") != "OnDelete" and share_of(dig(strategy, "rollingUpdate", "maxSurge"), 1)
-        if surges and (port := host_port(workload)):
+        if surges and (port := host_port(case.template)):
             yield Finding(
                 CheckId.ROLLOUT_DEADLOCK,
                 ("spec", "updateStrategy"),
                 f"A rollout will hang: maxSurge starts the new Pod beside the old, which holds host port {port[1]}.",
-                "Set spec.updateStrategy.rollingUpdate: {maxSurge: 0, maxUnavailable: 1}",
+                set_field(("spec", "updateStrategy", "rollingUpdate"), {"maxSurge": 0, "maxUnavailable": 1}),
             )
-    elif workload.kind is DEPLOYMENT and isinstance(placement, Placement) and placement.nodes and workload.replicas > 0:
+    elif isinstance(placement, Placement) and placement.nodes and case.template.replicas > 0:
         strategy = workload.spec.get("strategy") or {}
         rolling = {"maxSurge": "25%", "maxUnavailable": "25%"} | (strategy.get("rollingUpdate") or {})
         if (
             strategy.get("type") != "Recreate"
-            and share_of(rolling["maxUnavailable"], workload.replicas, round_up=False) == 0
-            and share_of(rolling["maxSurge"], workload.replicas)
+            and share_of(rolling["maxUnavailable"], case.template.replicas, round_up=False) == 0
+            and share_of(rolling["maxSurge"], case.template.replicas)
             and (reason := next(_reasons(case, placement), None))
         ):
             yield Finding(
                 CheckId.ROLLOUT_DEADLOCK,
                 ("spec", "strategy"),
                 f"A rollout will hang: maxUnavailable comes to 0, and the surge Pod has no room, since {reason}.",
-                "Set spec.strategy.rollingUpdate.maxUnavailable: 1",
+                set_field(("spec", "strategy", "rollingUpdate", "maxUnavailable"), 1),
             )
 
 
 def _reasons(case: Case, placement: Placement) -> Iterator[str]:
-    for _, name in case.workload.claims():
-        claim = case.facts.get(CLAIM, case.workload.namespace, name)
+    for _, name in case.template.claims():
+        claim = case.facts.get(CLAIM, case.template.namespace, name)
         if "ReadWriteOncePod" in (dig(claim, "spec", "accessModes") or ()):
             yield f"claim {name} is ReadWriteOncePod"
-    replicas = case.workload.replicas
+    replicas = case.template.replicas
     found = ceilings(placement.demand, placement.nodes, placement.index, replicas + 1)
     reason = next((ceiling.reason for ceiling in found if ceiling.pods == replicas and not ceiling.per_revision), None)
     reason = reason or _fills_the_nodes(placement, replicas)

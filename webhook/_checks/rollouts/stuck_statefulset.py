@@ -38,6 +38,7 @@ class Blocker:
 
 @check(
     CheckId.STUCK_STATEFULSET,
+    kinds=(STATEFUL_SET,),
     summary="An unready Pod of an old revision blocks the rollout.",
     denies_when="Never, whatever the policy says: the update may be the cure.",
     false_alarms="An old Pod that has started and is about to become ready by itself.",
@@ -51,7 +52,7 @@ def stuck_statefulset(case: Case) -> Found:
     revision, and the warning says what to set first.
     """
     workload = case.workload
-    if workload.kind is not STATEFUL_SET or not (case.old or case.is_audit):
+    if not (case.old or case.is_audit):
         return
     blocker = find_blocker(workload, case.old or workload, case.facts)
     if isinstance(blocker, Unknown):
@@ -67,7 +68,7 @@ def stuck_statefulset(case: Case) -> Found:
 
 
 def _describe(blocker: Blocker, workload: Workload) -> str:
-    wanted = {use.text for use in workload.images}
+    wanted = {use.text for use in workload.template.images}
     images = [container["image"] for container in dig(blocker.pod, "spec", "containers")]
     old_images = listing(image.partition("@")[0] for image in [old for old in images if old not in wanted] or images)
     fact = f"Pod {name_of(blocker.pod)} is not ready on an old revision ({old_images}) and holds the rollout"
@@ -90,25 +91,30 @@ def find_blocker(workload: Workload, stored: Workload, facts: Facts) -> Blocker 
     """`stored` is the StatefulSet before the update, or the same one when there is no update."""
     spec = workload.spec
     strategy = spec.get("updateStrategy") or {"rollingUpdate": {}}
-    if spec.get("podManagementPolicy") == "Parallel" or strategy.get("type") == "OnDelete":
+    if spec.get("podManagementPolicy") == "Parallel" or strategy.get("type") in ("OnDelete", "Recreate"):
         return None
     found = facts.list(List(POD, workload.namespace, selector_query(spec.get("selector"))), fresh=True)
     if isinstance(found, Unknown):
         return found
     by_name = {name_of(pod): pod for pod in found if is_controlled_by(pod, stored.metadata.get("uid"))}
     start = dig(spec, "ordinals", "start") or 0
-    pods = [by_name.get(f"{workload.name}-{start + index}") for index in range(min(workload.replicas, _MOST_ORDINALS))]
+    pods = [
+        by_name.get(f"{workload.name}-{start + index}")
+        for index in range(min(workload.template.replicas, _MOST_ORDINALS))
+    ]
     index, pod = next(((index, pod) for index, pod in enumerate(pods) if not pod or not is_ready(pod)), (0, None))
     # The controller itself replaces a Pod that is absent, terminating or finished.
     if not pod or dig(pod, "metadata", "deletionTimestamp") or dig(pod, "status", "phase") in ("Failed", "Succeeded"):
         return None
 
     revision = latest = dig(stored.raw, "status", "updateRevision")
-    if comparable(workload.template) != comparable(stored.template):
+    if comparable(workload.template.raw) != comparable(stored.template.raw):
         retained = revisions(stored, facts)
         if isinstance(retained, Unknown):
             return retained
-        revision = next((old.name for old in retained if comparable(old.template) == comparable(workload.template)), "")
+        revision = next(
+            (old.name for old in retained if comparable(old.template.raw) == comparable(workload.template.raw)), ""
+        )
     rolling = strategy.get("rollingUpdate")
     partition = (rolling or {}).get("partition") or 0
     own = labels_of(pod).get(REVISION_HASH)

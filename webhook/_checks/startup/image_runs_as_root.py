@@ -21,7 +21,7 @@ def image_runs_as_root(case: Case) -> Found:
     """The kubelet refuses to start the container, with `CreateContainerConfigError`. It needs a number to be sure
     that the user is not root, so `USER app` fails just as no `USER` does.
     """
-    spec = case.workload.pod_spec
+    spec = case.template.spec
     for pull in case.pulls:
         container = pull.use.container
         if not container or not isinstance(pull.answer, Image) or not _setting("runAsNonRoot", container.raw, spec):

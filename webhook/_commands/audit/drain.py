@@ -128,7 +128,7 @@ def _replacement(pod: Json, top: Json) -> Json:
 
 def _on_owner(verdict: Verdict, top: Json) -> Verdict:
     finding, prefix = verdict.finding, _template_path(top)
-    message, fix = finding.message, _POD_FIELD.sub(f"{dotted((*prefix, 'spec'))}.", finding.fix)
+    message, fix = finding.message, _POD_FIELD.sub(f"{dotted((*prefix, 'spec'))}.", finding.advice)
     if finding.subject == PLACEMENT:
         message = f"It has nowhere to go without the drained nodes. {message}"
         fix = f"Add a node that can take it before the drain, or:\n{fix}"

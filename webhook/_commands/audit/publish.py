@@ -109,7 +109,7 @@ def _report(namespace: str, group: list[Entry], findings: list[tuple[Entry, Verd
 
 def _result(judged: Entry, verdict: Verdict) -> Json:
     finding = verdict.finding
-    fix = one_line("; ".join(finding.fix.splitlines()), _LONGEST_TEXT)
+    fix = one_line("; ".join(finding.advice.splitlines()), _LONGEST_TEXT)
     return {
         "source": "willrun",
         "policy": finding.check,

@@ -50,7 +50,7 @@ def check_manifest(document: Document) -> None:
             check_shape(obj)
         else:
             _check_nesting(document, (*template_path(kind), "spec"))
-            for use in Workload(kind, obj).images:
+            for use in Workload(kind, obj).template.images:
                 _check_rendered(document, use.path, use.text)
     except MalformedError as error:
         raise document.error(error.path, str(error)) from error

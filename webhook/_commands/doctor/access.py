@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from webhook._cluster.api import DEFAULT_TIMEOUT, Api, ApiError
-from webhook._cluster.live import CACHED_KINDS
 from webhook._commands.batch import side_by_side
 from webhook._commands.doctor.diagnosis import Diagnosis
 from webhook._commands.live_sources import stored_policy
-from webhook._commands.sources import without_sign_in
 from webhook._facts.queries import AUTOSCALER_STATUS
 from webhook._model import kinds
 from webhook._model.image_names import InvalidImageNameError, parse_image_name
@@ -19,6 +17,7 @@ from webhook._model.objects import dig
 from webhook._model.wording import listing
 from webhook._model.workload import template_path
 from webhook._policy.parse import POLICY_CONFIG_MAP, PolicyError
+from webhook._policy.rules import without_sign_in
 from webhook._policy.schema import Policy
 from webhook._registry.hosts import Hosts
 from webhook._registry.source import Registries
@@ -88,7 +87,7 @@ def examine_permissions(api: Api, namespace: str) -> Iterator[Diagnosis]:
 
 
 def _needed(namespace: str) -> Iterator[_Permission]:
-    for kind in (kinds.NODE, *CACHED_KINDS):
+    for kind in kinds.CACHED_KINDS:
         yield from ((verb, kind, "", "") for verb in ("get", "list", "watch"))
     for kind in _LOOKED_UP:
         yield from ((verb, kind, "", "") for verb in ("get", "list"))

@@ -28,7 +28,7 @@ def said(judge, images):
         result = judge(obj, *objects, images=images, policy=policy, old=old, operation=operation)
         assert not result.judgement.unchecked
         return [
-            f"{verdict.action} {verdict.finding.check}: {verdict.finding.message} {verdict.finding.fix}"
+            f"{verdict.action} {verdict.finding.check}: {verdict.finding.message} {verdict.finding.advice}"
             for verdict in result.judgement.verdicts
             if verdict.finding.check != "missing-reference"
         ]
