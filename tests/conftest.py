@@ -1,6 +1,33 @@
+import inspect
+import logging
+
 import pytest
 
 from testbed.registry import Registry
+
+
+class _Crashes(logging.Handler):
+    def __init__(self):
+        super().__init__(logging.ERROR)
+        self.seen = []
+
+    def emit(self, record):
+        if record.exc_info:
+            self.seen.append(self.format(record))
+
+
+@pytest.fixture(autouse=True)
+def crashes(request):
+    """willrun turns a crash into "unknown", which a test that expects silence would take for a pass.
+
+    A test that means to cause one names this fixture, which lists the tracebacks that were logged.
+    """
+    handler, logger = _Crashes(), logging.getLogger("webhook")
+    logger.addHandler(handler)
+    yield handler.seen
+    logger.removeHandler(handler)
+    if handler.seen and "crashes" not in inspect.signature(request.function).parameters:
+        pytest.fail("willrun crashed:\n" + handler.seen[0], pytrace=False)
 
 
 @pytest.fixture(scope="session")

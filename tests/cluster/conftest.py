@@ -54,6 +54,7 @@ def cluster(willrun, namespace):
     logged = len(willrun.log)
     yield willrun.cluster.in_namespace(namespace)
     print(willrun.log[logged:])  # pytest shows it when the test has failed.
+    assert "Traceback" not in willrun.log[logged:], "willrun crashed"
 
 
 @pytest.fixture

@@ -37,7 +37,7 @@ def test_a_dedicated_pool_is_denied_and_the_printed_toleration_gets_it_bound(clu
         "can never start:\n"
         "  untolerated-taint: nodeSelector pool=gpu matches 3 nodes, and all have the taint dedicated=gpu:NoSchedule.\n"
         "  Add to spec.template.spec.tolerations: {key: dedicated, operator: Equal, value: gpu, effect: NoSchedule}\n"
-        "  To admit it anyway, label it willrun.dev/skip=true.\n"
+        '  To admit it anyway, give it the annotation willrun.dev/allow: "untolerated-taint"\n'
     )
     pod_spec(manifest)["tolerations"] = [yaml.safe_load(denial.splitlines()[-2].partition(": ")[2])]
     cluster.apply(manifest)

@@ -49,8 +49,8 @@ class LiveCluster:
         problem = self._problem(NODE)
         return self._nodes.index if problem is None else problem
 
-    def some_node_lists(self, image: ImageName) -> bool:
-        return self._nodes.lists(image)
+    def some_node_lists(self, image: ImageName, besides: frozenset[str] = frozenset()) -> bool:
+        return self._nodes.lists(image, besides)
 
     def recall(self, query: Query) -> tuple[Any] | None:
         if isinstance(query, IsCurrent):

@@ -61,8 +61,8 @@ class Snapshot:
     def nodes(self) -> NodeIndex | Unknown:
         return self._nodes.index if self.knows(NODE) else self._unknown(NODE)[0]
 
-    def some_node_lists(self, image: ImageName) -> bool:
-        return self._nodes.lists(image)
+    def some_node_lists(self, image: ImageName, besides: frozenset[str] = frozenset()) -> bool:
+        return self._nodes.lists(image, besides)
 
     def recall(self, query: Query) -> tuple[Any]:
         if isinstance(query, (Get, List)):

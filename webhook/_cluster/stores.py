@@ -112,8 +112,9 @@ class NodeStore:
         self._images_by_node.pop(name_of(obj), None)
         self.index = self.index.updated(removed=[name_of(obj)])
 
-    def lists(self, image: ImageName) -> bool:
-        return str(image) in self._image_counts
+    def lists(self, image: ImageName, besides: frozenset[str] = frozenset()) -> bool:
+        name = str(image)
+        return self._image_counts[name] > sum(self._images_by_node.get(node, ()).count(name) for node in besides)
 
     def _set_images(self, node: str, images: tuple[str, ...]) -> None:
         before = self._images_by_node.get(node, ())

@@ -8,10 +8,7 @@ from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Check
 from webhook._checks.placement.unschedulable import PLACEMENT
 from webhook._model.findings import CheckId, Finding, Unchecked
-from webhook._model.knowledge import Cause, Unknown
-
-BUG = Unknown(Cause.INTERNAL, "willrun ran into a bug of its own, and has logged it")
-OUT_OF_MEMORY = Unknown(Cause.OVERLOADED, "willrun ran out of memory; raise its memory limit")
+from webhook._model.knowledge import BUG, OUT_OF_MEMORY, why_failed
 
 _log = logging.getLogger(__name__)
 
@@ -36,12 +33,8 @@ def run_checks(checks: Iterable[Check], case: Case) -> Findings:
                     findings.unchecked.setdefault((result.check, result.subject), result)
         except Exception as error:
             _log.exception("check %s failed", check.id)
-            findings.unchecked[check.id, ""] = Unchecked(check.id, "", why_it_failed(error))
+            findings.unchecked[check.id, ""] = Unchecked(check.id, "", why_failed(error))
     return findings
-
-
-def why_it_failed(error: Exception) -> Unknown:
-    return OUT_OF_MEMORY if isinstance(error, MemoryError) else BUG
 
 
 def introduced(denials: list[Finding], before: Findings) -> list[Finding]:

@@ -6,7 +6,7 @@ set per binary digit, which answers "at least X" and "the largest" in one step p
 """
 
 from bisect import bisect
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from webhook._facts.nodes import Node, Taint, Trait
@@ -28,6 +28,7 @@ class NodeIndex:
         self._by_label: dict[str, dict[str, NodeSet]] = {}
         self._by_key: dict[str, NodeSet] = {}
         self._digits: dict[str, list[NodeSet]] = {}
+        self._departed: tuple[Node, ...] = ()
         self._memo: dict[Hashable, Any] = {}
 
     def updated(self, nodes: Iterable[Node] = (), removed: Iterable[str] = ()) -> "NodeIndex":
@@ -45,6 +46,16 @@ class NodeIndex:
             index._nodes[lowest_free.bit_length()] = node
             index._flip(node, lowest_free, copied)
         return index
+
+    def without(self, names: Collection[str]) -> "NodeIndex":
+        """For a what-if: the nodes are gone, and what they showed, such as an autoscaler, still holds."""
+        index = self.updated(removed=names)
+        index._departed = (*self._departed, *filter(None, map(self.node, names)))
+        return index
+
+    def values_seen(self, key: str) -> set[str]:
+        """Also on the nodes that `without` took out."""
+        return {*self.values(key), *(node.labels[key] for node in self._departed if key in node.labels)}
 
     def node(self, name: str) -> Node | None:
         return self._nodes.get(self.with_label(Trait.NAME, name).bit_length())

@@ -143,6 +143,17 @@ def read_node(raw: Json) -> Node:
     return Node(name_of(raw), labels, lasting_taints(taints), amounts)
 
 
+def patched_node(node: Node, manifest: Json) -> Node:
+    """As applying a partial manifest leaves it: labels merge, a list of taints replaces, and the status stays."""
+    given = read_node({**manifest, "status": None})
+    removed = {key for key, value in labels_of(manifest).items() if value is None}
+    parts = zip(given.labels[Trait.PLATFORM].split("/"), node.labels[Trait.PLATFORM].split("/"), strict=False)
+    labels = node.labels | {key: value for key, value in given.labels.items() if key != Trait.UNMEASURED}
+    labels[Trait.PLATFORM] = "/".join(new or old for new, old in parts)
+    taints = given.taints if "taints" in (manifest.get("spec") or ()) else node.taints
+    return Node(node.name, {key: labels[key] for key in labels.keys() - removed}, taints, node.allocatable)
+
+
 def _is_passing(key: str) -> bool:
     return key in _PASSING_TAINTS or key.startswith(_PASSING_PREFIXES) or key.endswith(_PASSING_SUFFIX)
 

@@ -62,7 +62,8 @@ class ClusterSource(Protocol):
 
     def nodes(self) -> NodeIndex | Unknown: ...
 
-    def some_node_lists(self, image: ImageName) -> bool: ...
+    def some_node_lists(self, image: ImageName, besides: frozenset[str] = frozenset()) -> bool:
+        """Whether a node other than those named has the image."""
 
     def recall(self, query: Query) -> tuple[Any] | None:
         """The answer that is at hand, if any, in a tuple of one. Does no I/O."""

@@ -38,3 +38,10 @@ class Unknown:
 
 
 PENDING = Unknown(Cause.PENDING, "not answered yet")
+BUG = Unknown(Cause.INTERNAL, "willrun ran into a bug of its own, and has logged it")
+OUT_OF_MEMORY = Unknown(Cause.OVERLOADED, "willrun ran out of memory")
+
+
+def why_failed(error: Exception) -> Unknown:
+    """A thread that cannot start has found no memory for its stack."""
+    return OUT_OF_MEMORY if isinstance(error, MemoryError) or str(error) == "can't start new thread" else BUG

@@ -3,9 +3,10 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from webhook._model.objects import Json
+from webhook._model.objects import Json, annotations_of
 
 PROBE_ANNOTATION = "willrun.dev/probe"  # On a dry run, it makes each hook say that it answered.
+REHEARSAL_ANNOTATION = "willrun.dev/rehearsal"  # On a dry run of a Pod, it makes both hooks stand aside.
 
 
 class Operation(StrEnum):
@@ -28,3 +29,7 @@ class Request(NamedTuple):
     @property
     def username(self) -> str:
         return str((self.user or {}).get("username") or "")
+
+    @property
+    def is_rehearsal(self) -> bool:
+        return self.dry_run and self.object.get("kind") == "Pod" and REHEARSAL_ANNOTATION in annotations_of(self.object)

@@ -48,7 +48,7 @@ def _survey(
     if policy.capacity == "fixed":
         return Capacity(pools, None, passing)
 
-    origins = set(index.values(Trait.ORIGIN))
+    origins = index.values_seen(Trait.ORIGIN)
     if None in machine_pools:
         origins.add(Origin.AUTOSCALER)
     elif statuses:
@@ -58,7 +58,7 @@ def _survey(
             origins -= {Origin.AUTOSCALER, Origin.CLOUD}
         else:
             origins.add(Origin.AUTOSCALER)
-    if index.values(KARPENTER_POOL_LABEL).keys() <= set(map(name_of, karpenter)):
+    if index.values_seen(KARPENTER_POOL_LABEL) <= set(map(name_of, karpenter)):
         origins.discard(Origin.KARPENTER)
     unseen = next((str(origin) for origin in Origin if origin in origins), None)
     if policy.capacity == "elastic":

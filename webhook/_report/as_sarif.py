@@ -14,7 +14,7 @@ from webhook._report.report import Entry, Report
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _LEVELS = {"deny": "error", "warn": "warning"}
-_RULE_INDEXES = {check.id: index for index, check in enumerate(CHECKS)}
+_RULE_INDEXES: dict[str, int] = {check.id: index for index, check in enumerate(CHECKS)}
 
 
 def render(report: Report) -> str:

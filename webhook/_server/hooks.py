@@ -8,9 +8,8 @@ from webhook._cluster.events import Event
 from webhook._engine import messages
 from webhook._engine.decisions import Judgement, Mutation
 from webhook._engine.engine import Engine
-from webhook._engine.judging import BUG
 from webhook._model.findings import Finding
-from webhook._model.knowledge import Cause, Unknown
+from webhook._model.knowledge import Cause, Unknown, why_failed
 from webhook._model.objects import annotations_of
 from webhook._model.request import PROBE_ANNOTATION, Request
 from webhook._model.shape import MalformedError
@@ -39,6 +38,8 @@ class Hooks:
         uid, request = review.uid, review.request
         if request is None:
             return "allowed", write_review(uid)
+        if request.is_rehearsal:
+            return "rehearsal", write_review(uid)
         if request.dry_run and annotations_of(request.object).get(PROBE_ANNOTATION) == "true":
             return "allowed", write_review(uid, warnings=[f"willrun: /{hook} answered"])
         try:
@@ -47,10 +48,11 @@ class Hooks:
             return self._judged(uid, request, self._engine.validate(request, deadline))
         except MalformedError:
             return "malformed", write_review(uid)  # The API server has better words for it.
-        except Exception:
+        except Exception as error:
             _log.exception("/%s failed on request %s", hook, uid)
-            self._metrics.unknown(Cause.INTERNAL)
-            return "error", write_review(uid, warnings=[f"willrun admitted this unchecked: {BUG.detail}."])
+            why = why_failed(error)
+            self._metrics.unknown(why.cause)
+            return "error", write_review(uid, warnings=[f"willrun admitted this unchecked: {why.detail}."])
 
     def _mutated(self, uid: str, request: Request, mutation: Mutation) -> Answer:
         outcome = "patched" if mutation.patch else "allowed"
@@ -82,6 +84,7 @@ class Hooks:
         for verdict in judgement.verdicts:
             action = "would-deny" if verdict.action == "deny" and not denial else verdict.action
             self._metrics.finding(verdict.finding.check, action)
+            self._metrics.enforced(judgement.subject.namespace, verdict.finding.check, verdict.action)
             findings.append({"check": verdict.finding.check, "action": action, "message": verdict.finding.message})
         if judgement.policy.mode != "audit":
             self._emit_all(request, judgement, (verdict.finding for verdict in judgement.verdicts))

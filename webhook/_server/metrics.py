@@ -8,6 +8,8 @@ from functools import cache
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+MOST_NAMESPACES = 200  # For each worker. Short-lived namespaces would otherwise add series without end.
+_OTHER_NAMESPACES = "_other"  # No namespace can have this name.
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8)
 
 
@@ -23,6 +25,12 @@ class Metrics:
         self._duration = cache(duration.labels)
         self._requests = cache(counter("requests", "Reviews answered.", "hook", "outcome").labels)
         self._findings = cache(counter("findings", "Findings, by what they led to.", "check", "action").labels)
+        self._enforced = cache(
+            counter(
+                "enforced_findings", "Findings, by what enforce does about them.", "namespace", "check", "enforced"
+            ).labels
+        )
+        self._namespaces: set[str] = set()
         self._mutations = cache(counter("mutations", "New changes to workloads.", "type").labels)
         self._unknowns = cache(counter("unknowns", "What went unchecked or unchanged.", "cause").labels)
         self._registry_requests = cache(counter("registry_requests", "HTTP requests to registries.", "outcome").labels)
@@ -50,6 +58,11 @@ class Metrics:
 
     def finding(self, check: str, action: str) -> None:
         self._findings(check, action).inc()
+
+    def enforced(self, namespace: str, check: str, action: str) -> None:
+        if len(self._namespaces) < MOST_NAMESPACES:
+            self._namespaces.add(namespace)
+        self._enforced(namespace if namespace in self._namespaces else _OTHER_NAMESPACES, check, action).inc()
 
     def mutation(self, change_type: str) -> None:
         self._mutations(change_type).inc()

@@ -10,8 +10,9 @@ import pytest
 from testbed.objects import image_of, pod_spec, standard_nodes, template, workload
 from tests.unit.mutations.catalogue import HOST, Catalogue
 from webhook._checks.framework.catalogue import CHECKS
+from webhook._checks.framework.definition import REGISTERED
 from webhook._cluster.snapshot_source import Snapshot
-from webhook._engine import engine
+from webhook._engine import validation
 from webhook._facts.facts import MAX_LOOKUPS, Facts
 from webhook._facts.queries import Get, IsCurrent, List, answered
 from webhook._model import kinds
@@ -35,18 +36,19 @@ class Faulty(Snapshot):
 
 
 def test_the_catalogue_has_every_check_once_in_order_and_explained():
-    assert [check.id for check in CHECKS] == list(CheckId)
+    assert [check.id for check in CHECKS] == [one for one in CheckId if one in REGISTERED]
     assert all(check.summary and check.denies_when and check.false_alarms and check.details for check in CHECKS)
 
 
-def test_a_bug_in_one_check_is_unknown_and_the_others_still_run(judge, monkeypatch):
+def test_a_bug_in_one_check_is_unknown_and_the_others_still_run(judge, monkeypatch, crashes):
     broken = tuple(replace(c, run=lambda case: 1 / 0) if c.id == "untolerated-taint" else c for c in CHECKS)
-    monkeypatch.setattr(engine, "CHECKS", broken)
+    monkeypatch.setattr(validation, "CHECKS", broken)
 
     assert judge(workload("Pod", "web", "app:1", nodeSelector=GPU)).warnings == [
         "untolerated-taint: the workload went unchecked: willrun ran into a bug of its own, and has logged it."
     ]
     assert judge(workload("Pod", "web", "App", nodeSelector=GPU)).actions == {"invalid-image-name": "deny"}
+    assert "ZeroDivisionError" in crashes[0]
 
 
 @pytest.mark.parametrize(

@@ -70,9 +70,16 @@ def machines(name, **capacity):
 
 def said(result):
     """The lines of the only finding: action, check and fact, then the fix."""
+    (lines,) = all_said(result)
+    return lines
+
+
+def all_said(result):
     assert not result.judgement.unchecked
-    (verdict,) = result.judgement.verdicts
-    return [f"{verdict.action} {verdict.finding.check}: {verdict.finding.message}", *verdict.finding.advice.split("\n")]
+    return [
+        [f"{verdict.action} {verdict.finding.check}: {verdict.finding.message}", *verdict.finding.advice.split("\n")]
+        for verdict in result.judgement.verdicts
+    ]
 
 
 def is_clean(result):

@@ -4,7 +4,19 @@ import pytest
 import yaml
 
 from testbed.objects import ARCH, ZONE, node
-from tests.unit.placement.building import GPU, SPEC, affinity, app, is_clean, karpenter, machines, said, term, thing
+from tests.unit.placement.building import (
+    GPU,
+    SPEC,
+    affinity,
+    all_said,
+    app,
+    is_clean,
+    karpenter,
+    machines,
+    said,
+    term,
+    thing,
+)
 
 NOWHERE = app(nodeSelector={"rack": "7"})
 CLOUD = node("cloud", provider_id="aws:///zone-a/i-1")
@@ -105,10 +117,14 @@ def test_a_static_pool_adds_no_node_yet_its_start_up_taints_pass(judge):
 
 def test_a_machine_deployment_is_read_from_its_annotations(judge):
     group = machines("big", cpu="16", memory="64G", gpu_count="2", labels="rack=7", taints="x=y:NoSchedule")
-    assert said(judge(app(nodeSelector={"rack": "7"}, limits={"cpu": "17", GPU: 2}), group)) == [
+    taint, size = all_said(judge(app(nodeSelector={"rack": "7"}, limits={"cpu": "17", GPU: 2}), group))
+    assert taint == [
         f"deny untolerated-taint: nodeSelector rack=7 and the request for {GPU} match pool MachineDeployment//big, "
         "and it has the taint x=y:NoSchedule.",
         f'Add to {SPEC}.tolerations: {{key: x, operator: Equal, value: "y", effect: NoSchedule}}',
+    ]
+    assert size == [
+        "deny request-too-large: The Pod needs 17 CPU; pool MachineDeployment//big has 16.",
         f'Set {SPEC}.containers[0].resources.requests.cpu: "16"',
     ]
 

@@ -8,6 +8,7 @@ from tests.unit.placement.building import (
     REQUIRED,
     SPEC,
     affinity,
+    all_said,
     app,
     container,
     is_clean,
@@ -182,7 +183,10 @@ def test_a_runtime_class_that_may_be_applied_next_may_bring_the_toleration(judge
 def test_no_edit_is_printed_where_the_overhead_alone_is_too_large(judge):
     workload = app(nodeSelector={"rack": "7"}, runtimeClassName="sandbox")
     result = judge(workload, runtime_class(overhead={"podFixed": {"cpu": "5"}}))
-    assert said(result)[1:] == ["Add a node with that label, or change the selector."]
+    assert [fix for _, fix in all_said(result)] == [
+        "Add a node with that label, or change the selector.",
+        "Add a larger node.",
+    ]
 
 
 def test_a_fix_too_long_for_a_denial_is_not_printed_in_part(judge):

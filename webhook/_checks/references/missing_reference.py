@@ -77,14 +77,14 @@ def _is_explained(reference: Reference, case: Case) -> bool:
 
 
 def _needed_pull_secrets(case: Case) -> list[Reference]:
-    secrets = case.template.spec.get("imagePullSecrets")
-    if not secrets or all(isinstance(pull.answer, Image) for pull in case.pulls):
-        return []
-    return [
-        Reference(SECRET, secret["name"], (*case.template.spec_path, "imagePullSecrets", position))
-        for position, secret in enumerate(secrets)
-        if secret.get("name")
+    template = case.template
+    lacking = [
+        Reference(SECRET, secret["name"], (*template.spec_path, "imagePullSecrets", position))
+        for position, secret in enumerate(template.spec.get("imagePullSecrets") or ())
+        if secret.get("name") and not isinstance(case.facts.get(SECRET, template.namespace, secret["name"]), dict)
     ]
+    # Only now the images, so that a review with the image checks off does not wait for a registry.
+    return lacking if lacking and not all(isinstance(pull.answer, Image) for pull in case.pulls) else []
 
 
 def _names_like(reference: Reference, case: Case) -> list[str]:

@@ -1,13 +1,12 @@
 """`willrun audit --drain`: which budgets would block, and which workloads have nowhere else to go."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from webhook._checks.placement.unschedulable import PLACEMENT
 from webhook._cluster.api import METADATA_ONLY, Api
-from webhook._cluster.overlay import Drained
+from webhook._cluster.overlay import Overlay
 from webhook._commands.audit.running import active, likeness
 from webhook._commands.audit.stored_workloads import judge_stored
 from webhook._commands.batch import Progress, deadline, side_by_side
@@ -15,15 +14,14 @@ from webhook._commands.sources import Sources
 from webhook._engine.engine import Engine
 from webhook._facts.node_index import NodeIndex
 from webhook._facts.owners import read_owners
+from webhook._model.edits import Edit
 from webhook._model.findings import CheckId, Finding, Verdict
 from webhook._model.image_facts import ImageSource
 from webhook._model.kinds import DAEMON_SET, DISRUPTION_BUDGET, NODE, POD, kind_of
-from webhook._model.objects import Json, controller_of, dig, dotted, is_ready, labels_of, name_of, namespace_of, selects
+from webhook._model.objects import Json, controller_of, dig, is_ready, labels_of, name_of, namespace_of, selects
 from webhook._model.wording import count, listing
 from webhook._model.workload import Workload, template_path
 from webhook._report.report import CommandError, Entry, Report, Subject
-
-_POD_FIELD = re.compile(r"(?<= )spec\.")
 
 
 def judge_drain(
@@ -38,7 +36,7 @@ def judge_drain(
         for pod in active(api, POD, namespace, progress)
         if pod["spec"].get("nodeName") in nodes and dig(controller_of(pod), "kind") != DAEMON_SET.name
     ]
-    cluster = Drained(sources.cluster, nodes)
+    cluster = Overlay(sources.cluster, delete=((NODE, "", name) for name in nodes))
     # An exemption spares a workload from denials, but not from a drain.
     policy = sources.policy.model_copy(update={"exemptions": ()})
     engine = Engine(cluster, images, lambda: policy, sources.own_namespace)
@@ -128,10 +126,11 @@ def _replacement(pod: Json, top: Json) -> Json:
 
 def _on_owner(verdict: Verdict, top: Json) -> Verdict:
     finding, prefix = verdict.finding, _template_path(top)
-    message, fix = finding.message, _POD_FIELD.sub(f"{dotted((*prefix, 'spec'))}.", finding.advice)
+    message = finding.message
+    fix = tuple(replace(step, path=(*prefix, *step.path)) if isinstance(step, Edit) else step for step in finding.steps)
     if finding.subject == PLACEMENT:
         message = f"It has nowhere to go without the drained nodes. {message}"
-        fix = f"Add a node that can take it before the drain, or:\n{fix}"
+        fix = ("Add a node that can take it before the drain, or:", *fix)
     return replace(verdict, finding=replace(finding, path=(*prefix, *finding.path), message=message, fix=fix))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import jsonpatch
 import yaml
 
-from webhook._cluster.overlay import Applied
+from webhook._cluster.overlay import Overlay
 from webhook._cluster.snapshot_source import Snapshot, SnapshotError
 from webhook._commands.batch import deadline, reasons_unchecked, side_by_side
 from webhook._commands.check.manifest_files import Manifests
@@ -32,7 +32,7 @@ _Input = tuple[Document, Json]  # With the object as it would be sent: in its na
 def check_manifests(manifests: Manifests, sources: Sources, namespace: str, *, offline: bool, diff: bool) -> Report:
     report = Report(errors=list(manifests.errors))
     inputs = [(document, _in_namespace(document.value, namespace)) for document in manifests.objects]
-    cluster = Applied(sources.cluster, _as_facts(inputs, report))
+    cluster = Overlay.applying(sources.cluster, _as_facts(inputs, report))
     engine = Engine(
         cluster, open_images(sources.policy, offline=offline), lambda: sources.policy, sources.own_namespace
     )
@@ -83,18 +83,15 @@ def _in_namespace(obj: Json, namespace: str) -> Json:
     return obj | {"metadata": obj.get("metadata", {}) | {"namespace": namespace}}
 
 
-def _as_facts(inputs: list[_Input], report: Report) -> Snapshot:
-    try:
-        return Snapshot(obj for _, obj in inputs)
-    except SnapshotError:
-        sound = []
+def _as_facts(inputs: list[_Input], report: Report) -> list[Json]:
+    sound = []
     for document, obj in inputs:
         try:
             Snapshot([obj])
             sound.append(obj)
         except SnapshotError as error:
             report.errors.append(document.error((), str(error).replace(" in the cluster state", "")))
-    return Snapshot(sound)
+    return sound
 
 
 def _budgets_once(judged: list[Entry]) -> list[Entry]:
