@@ -16,7 +16,7 @@ from testbed.objects import node, secret_provider_class, secrets_store_volume, w
 from testbed.processes import LOOPBACK, wait_for
 from testbed.relay import Relay
 from testbed.standard import furnish
-from testbed.willrun import Willrun, admission_review
+from testbed.willrun import NAMESPACE, POLICY, Willrun, admission_review
 from webhook._model import kinds
 
 TIMEOUT = 5  # As in the shipped webhook configuration.
@@ -237,8 +237,8 @@ def test_a_slow_registry_with_more_requests_than_there_are_threads(server, under
         wait_for(lambda: ask(server, workload("Deployment", "web", front.name_of(image)), "/mutate").get("patch"))
 
 
-@pytest.mark.parametrize("policy_is_valid", [True, False])
-def test_a_worker_is_killed(server, under_load, good_policy, image, policy_is_valid):
+@pytest.mark.parametrize("config_map", ["valid", "invalid", "deleted"])
+def test_a_worker_is_killed(plane, server, under_load, good_policy, image, config_map):
     def readiness():
         try:
             return server.get("/readyz").json()
@@ -247,13 +247,17 @@ def test_a_worker_is_killed(server, under_load, good_policy, image, policy_is_va
 
     # Requests in flight die with the worker. The API server then fails open.
     with under_load(tolerated=(urllib3.exceptions.ProtocolError, urllib3.exceptions.SSLError)):
-        if not policy_is_valid:
+        server.set_policy(good_policy | {"mode": "warn"})
+        if config_map == "invalid":
             server.set_policy("mode: enfroce")
+        elif config_map == "deleted":
+            plane.cluster.delete("ConfigMap", POLICY, NAMESPACE)
         killed = readiness()["pid"]
         os.kill(killed, signal.SIGKILL)
 
         successor = wait_for(lambda: (now := readiness()).get("ready") and now["pid"] != killed and now)
-        assert successor["policy"]["mode"] == ("enforce" if policy_is_valid else "audit")
+        assert (successor["policy"]["mode"], successor["policy"]["valid"]) == ("warn", config_map == "valid")
+        assert "would be denied" in ask(server, selecting(image, "none"))["warnings"][0]
         server.set_policy(good_policy)
 
 

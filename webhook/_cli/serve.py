@@ -44,14 +44,16 @@ def serve(
     if cluster_state and not tls_cert:
         raise click.UsageError("--cluster-state needs --tls-cert and --tls-key; `willrun certs generate` makes them")
 
-    master, metrics_dir = os.getpid(), tempfile.mkdtemp(prefix="willrun-metrics-")
-    os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics_dir  # Read when the client library is imported.
+    # Where the workers keep their metrics and the last good policy.
+    master, shared = os.getpid(), tempfile.mkdtemp(prefix="willrun-workers-")
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared  # Read when the client library is imported.
     try:
         from webhook._server import runner
         from webhook._server.settings import read_sources
 
         tls = (tls_cert, tls_key) if tls_cert and tls_key else None
-        runner.serve(read_sources(kubeconfig, context, cluster_state, policy, namespace, tls), host, port, workers)
+        sources = read_sources(kubeconfig, context, cluster_state, policy, namespace, tls)
+        runner.serve(sources, Path(shared), host, port, workers)
     finally:
         if os.getpid() == master:  # Workers leave through here too.
-            shutil.rmtree(metrics_dir, ignore_errors=True)
+            shutil.rmtree(shared, ignore_errors=True)

@@ -6,6 +6,7 @@ The client's generated models are bypassed: they are slow on large lists and dro
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -64,6 +65,7 @@ class Api:
         self._configuration = configuration
         self._pool = RESTClientObject(configuration).pool_manager
         self._versions: dict[Kind, str] = {}
+        self._identity: dict[str, str] = {}
         self.host: str = configuration.host.rstrip("/")
         self.namespace = namespace  # The context's own, which kubectl would use.
 
@@ -86,6 +88,12 @@ class Api:
             raise NoClusterError(f"cannot use {kubeconfig or 'the in-cluster account'}: {reason}") from error
         chosen = next((entry for entry in contexts if entry["name"] == context), current)
         return cls(configuration, chosen["context"].get("namespace") or "default")
+
+    def impersonating(self, user: str) -> "Api":
+        """As `kubectl --as` does."""
+        other = copy(self)
+        other._identity = {"Impersonate-User": user}
+        return other
 
     def version(self, kind: Kind, timeout: float = DEFAULT_TIMEOUT) -> str | None:
         """The version in which `kind` is served, or None when its CRD is not installed.
@@ -225,7 +233,7 @@ class Api:
         body: bytes | None = None,
         headers: dict[str, str] | None = None,
     ) -> Any:
-        headers = {"User-Agent": f"willrun/{__version__}", **(headers or {})}
+        headers = {"User-Agent": f"willrun/{__version__}", **self._identity, **(headers or {})}
         # Read anew each time, since projected and exec tokens expire.
         for setting in self._configuration.auth_settings().values():
             if setting["value"]:

@@ -1,8 +1,12 @@
 """The policy in force, followed live in its ConfigMap."""
 
 import logging
+import os
+import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from webhook._cluster.events import Event
 from webhook._model.kinds import CONFIG_MAP
@@ -21,45 +25,80 @@ class PolicyState:
 
 
 class PolicyStore:
-    """A Store for the one ConfigMap. Until it has seen a good policy, it holds `mode: audit`."""
+    """A Store for the one ConfigMap. Until there has been a good policy, it holds `mode: audit`.
 
-    def __init__(self, emit: Callable[[Event], None], *, is_required: bool) -> None:
+    The workers of a replica keep the last good policy in the folder `shared`, so that they all fall back on the same.
+    """
+
+    def __init__(self, emit: Callable[[Event], None], shared: Path, *, is_required: bool) -> None:
         self.state = PolicyState(Policy(mode="audit"), is_valid=False)
         self._emit = emit
+        self._file = shared / POLICY_KEY
+        self._last_good: bytes | None = None  # The file, as this worker last read or wrote it.
+        self._lock = threading.RLock()
         self._means_defaults = not is_required  # What no ConfigMap means, until there has been one.
+        self.agree()
+
+    def agree(self) -> None:
+        """Unless a good ConfigMap is in force, take the last good policy that any worker has seen."""
+        with self._lock, suppress(FileNotFoundError):
+            if self.state.is_valid and not self._means_defaults:
+                return
+            if (text := self._file.read_bytes()) != self._last_good:
+                self.state = replace(self.state, policy=parse_policy(text.decode(), POLICY_KEY), is_valid=False)
+                self._last_good, self._means_defaults = text, False
 
     def replace(self, objects: Iterable[Json]) -> None:
-        if found := list(objects):
-            self.put(found[0])
-        elif self._means_defaults:
-            self.state = PolicyState(Policy())
-        else:
-            self.delete({})
+        found = list(objects)
+        with self._lock:
+            if found:
+                self.put(found[0])
+            elif self._means_defaults:
+                self.state = PolicyState(Policy())
+            else:
+                self.delete({})
 
     def put(self, obj: Json) -> None:
-        self._means_defaults = False
-        version = dig(obj, "metadata", "resourceVersion") or ""
-        if version and version == self.state.resource_version:
-            return
-        try:
-            text = dig(obj, "data", POLICY_KEY)
-            if text is None:
-                raise PolicyError(f"the ConfigMap has no key {POLICY_KEY}")
-            self.state = PolicyState(parse_policy(text, POLICY_KEY), resource_version=version)
-            _log.info("the policy is in force, in mode %s", self.state.policy.mode)
-        except PolicyError as error:
-            self.state = replace(self.state, is_valid=False, resource_version=version)
-            problems = "; ".join(str(error).splitlines())
-            _log.error("the policy is invalid, so mode %s stays in force: %s", self.state.policy.mode, problems)
-            regarding = {
-                "apiVersion": "v1",
-                "kind": CONFIG_MAP.name,
-                "name": name_of(obj),
-                "uid": dig(obj, "metadata", "uid"),
-            }
-            message = f"The policy is invalid and was not applied: {problems}"
-            self._emit(Event(namespace_of(obj), regarding, "invalid-policy", message, version))
+        version, text = dig(obj, "metadata", "resourceVersion") or "", dig(obj, "data", POLICY_KEY)
+        with self._lock:
+            self._means_defaults = False
+            if version and version == self.state.resource_version:
+                return
+            try:
+                if text is None:
+                    raise PolicyError(f"the ConfigMap has no key {POLICY_KEY}")
+                policy = parse_policy(text, POLICY_KEY)
+            except PolicyError as error:
+                self._fall_back(version)
+                self._report(obj, "; ".join(str(error).splitlines()), version)
+                return
+            self._share(text.encode())
+            self.state = PolicyState(policy, resource_version=version)
+        _log.info("the policy is in force, in mode %s", policy.mode)
 
     def delete(self, obj: Json) -> None:
-        self.state = replace(self.state, is_valid=False, resource_version="")
+        self._fall_back("")
         _log.error("there is no ConfigMap %s, so mode %s stays in force", POLICY_CONFIG_MAP, self.state.policy.mode)
+
+    def _fall_back(self, version: str) -> None:
+        with self._lock:
+            self.state = replace(self.state, is_valid=False, resource_version=version)
+            self.agree()
+
+    def _share(self, text: bytes) -> None:
+        draft = self._file.with_suffix(f".{os.getpid()}")
+        try:
+            draft.write_bytes(text)
+            draft.replace(self._file)
+            self._last_good = text
+        except OSError as error:
+            _log.warning("cannot share the policy with the other workers: %s", error)
+            with suppress(OSError):
+                self._file.unlink()  # An older policy must not come back.
+
+    def _report(self, obj: Json, problems: str, version: str) -> None:
+        _log.error("the policy is invalid, so mode %s stays in force: %s", self.state.policy.mode, problems)
+        uid = dig(obj, "metadata", "uid")
+        regarding = {"apiVersion": "v1", "kind": CONFIG_MAP.name, "name": name_of(obj), "uid": uid}
+        message = f"The policy is invalid and was not applied: {problems}"
+        self._emit(Event(namespace_of(obj), regarding, "invalid-policy", message, version))

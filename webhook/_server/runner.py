@@ -5,6 +5,7 @@ import logging
 import os
 import ssl
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from flask import Flask
@@ -61,7 +62,7 @@ class Server(BaseApplication):  # type: ignore[misc]
         return self._load()
 
 
-def serve(sources: Sources, host: str, port: int, workers: int) -> None:
+def serve(sources: Sources, shared: Path, host: str, port: int, workers: int) -> None:
     logging.basicConfig(level=logging.INFO, handlers=[JsonHandler()], force=True)
     logging.getLogger("azure").setLevel(logging.WARNING)  # It logs every request, with headers.
     DRAINING_FILE.unlink(missing_ok=True)  # Its volume outlives a container that is restarted.
@@ -69,7 +70,7 @@ def serve(sources: Sources, host: str, port: int, workers: int) -> None:
 
     def load() -> Flask:
         nonlocal service
-        service = Service(sources)
+        service = Service(sources, shared)
         service.wait_until_ready(_WARM_UP_SECONDS)
         gc.freeze()  # Spares every later collection a walk over the caches.
         return create_app(service)

@@ -28,12 +28,13 @@ _TICK_SECONDS = 0.5
 
 
 class Service:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, shared: Path) -> None:
+        """`shared` is a folder that only the workers of this replica use."""
         self.metrics = Metrics()
         self.is_draining = False
         self._watches: list[Watch] = []
         self._events: EventWriter | None = None
-        self._policy = PolicyStore(self._emit, is_required=sources.requires_policy)
+        self._policy = PolicyStore(self._emit, shared, is_required=sources.requires_policy)
         if sources.policy:
             self._policy.state = PolicyState(sources.policy)
 
@@ -50,7 +51,7 @@ class Service:
         images = Registries(lambda: self._policy.state.policy.registries, self.metrics.registry_request)
         engine = Engine(cluster, images, lambda: self._policy.state.policy, sources.namespace)
         self.hooks = Hooks(engine, self.metrics, self._emit)
-        repeat("gauges", self._tick, pause=_TICK_SECONDS)
+        repeat("upkeep", self._tick, pause=_TICK_SECONDS)
 
     def wait_until_ready(self, seconds: float) -> None:
         give_up = time.monotonic() + seconds
@@ -92,4 +93,5 @@ class Service:
 
     def _tick(self) -> None:
         self.is_draining = DRAINING_FILE.exists()
+        self._policy.agree()
         self.update_gauges()

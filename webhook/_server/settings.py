@@ -8,6 +8,7 @@ from webhook._certs.serving import FileCertificate
 from webhook._cluster.api import Api
 from webhook._cluster.snapshot_source import Snapshot, read_snapshot
 from webhook._policy.parse import read_policy
+from webhook._policy.rules import without_sign_in
 from webhook._policy.schema import Policy
 
 
@@ -33,7 +34,7 @@ def read_sources(
     cluster: Api | Snapshot
     if cluster_state:
         cluster = read_snapshot(cluster_state)
-        policy = policy or cluster.policy(namespace)
+        policy = policy or without_sign_in(cluster.policy(namespace))
     else:
         cluster = Api.connect(str(kubeconfig) if kubeconfig else None, context)
     return Sources(cluster, namespace, policy, os.environ.get("WILLRUN_REQUIRE_POLICY") == "true", certificate)
