@@ -6,6 +6,7 @@ with FaultyRegistry(registry) as front:
 """
 
 import base64
+import itertools
 import json
 import socket
 import ssl
@@ -13,7 +14,7 @@ import threading
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
@@ -78,6 +79,10 @@ def drip(request: Request) -> Reply:
             break
         request.connection.sendall(b".")
     return Reply(0)
+
+
+def delay(seconds: float) -> Fault:
+    return lambda request: Reply(0) if request.closing.wait(seconds) else None
 
 
 def redirect(base_url: str) -> Fault:
@@ -168,7 +173,7 @@ class FaultyRegistry(LoopbackServer):
         self.tokens: dict[str, str] = {}  # Each valid token's scope. Clear it to revoke them.
         self._upstream = upstream
         self._overrides: dict[str, Reply] = {}
-        self._http = urllib3.PoolManager(maxsize=32, retries=False, timeout=60)
+        self._http = urllib3.PoolManager(maxsize=128, retries=False, timeout=60)
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
@@ -187,10 +192,23 @@ class FaultyRegistry(LoopbackServer):
             self._overrides[f"{manifests}/{reference}"] = reply
         return self.name_of(image)
 
+    def meter(self, allowance: int) -> None:
+        """As Docker Hub does, count each GET of a manifest, and answer 429 once the allowance is spent."""
+        spent = itertools.count()
+
+        def count(request: Request) -> Reply:
+            if request.method == "GET" and next(spent) >= allowance:
+                return Reply.json({"errors": [{"code": "TOOMANYREQUESTS"}]}, 429)
+            reply = self.forward(request)
+            return replace(reply, headers={**reply.headers, "ratelimit-remaining": f"{allowance};w=21600"})
+
+        self.fault = on("", "/manifests/", count)
+
     def forward(self, request: Request) -> Reply:
         """What the real registry answers, for a fault to alter."""
         override = self._overrides.get(urlsplit(request.target).path)
-        return override or self._ask_upstream(request.method, request.target, request.headers.get("Accept", "*/*"))
+        accept = ", ".join(request.headers.get_all("Accept", ["*/*"]))
+        return override or self._ask_upstream(request.method, request.target, accept)
 
     def _ask_upstream(self, method: str, target: str, accept: str) -> Reply:
         response = self._http.request(method, self._upstream.url + target, headers={"Accept": accept})

@@ -25,9 +25,14 @@ _ACCESS_LINE = re.compile(r'^\S+ - \S+ \[.*?\] "(\w+ /v2/\S*) HTTP/[\d.]+" \d+ \
 
 
 class Registry:
-    """Runs inside `with`. With `login`, a user name and password, it refuses everyone else."""
+    """Runs inside `with`. With `login`, a user name and password, it refuses everyone else.
 
-    def __init__(self, *, login: tuple[str, str] | None = None, tls: bool = False, address: str = LOOPBACK) -> None:
+    With `cache_of`, a registry's URL, it is a pull-through cache, and takes no pushes.
+    """
+
+    def __init__(
+        self, *, login: tuple[str, str] | None = None, tls: bool = False, address: str = LOOPBACK, cache_of: str = ""
+    ) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="willrun-registry-")
         directory = Path(self._scratch.name)
         self.login = login
@@ -41,6 +46,8 @@ class Registry:
             "http": {"addr": self.host},
         }
         headers = {"User-Agent": _AGENT}
+        if cache_of:
+            config["proxy"] = {"remoteurl": cache_of}
         if tls:
             authority = Authority(directory)
             pair = authority.issue("registry", hosts=[address])

@@ -2,6 +2,7 @@
 
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import NamedTuple, Protocol
 
 from webhook._model.image_names import ImageName
@@ -45,9 +46,23 @@ class Build(NamedTuple):
     platform: Platform | None
 
 
+class Artifact(StrEnum):
+    CHART = "a Helm chart"
+    WASM = "a WebAssembly module"
+    OTHER = "an OCI artifact"
+
+
 class Image(NamedTuple):
     digest: str  # The top-level one: the index's, where there is an index.
     builds: tuple[Build, ...]  # Nested indexes flattened, attestations left out; empty for other artifacts.
+    artifact: Artifact | None = None  # What it is, if it is no container image.
+    is_metered: bool = (
+        False  # The registry counts each download of a manifest against an allowance, as Docker Hub does.
+    )
+
+    def costs_a_pull(self, build: Build) -> bool:
+        """Whether asking for the build's Content may use up an allowance that the nodes share."""
+        return self.is_metered and build.digest != self.digest
 
 
 class ContentQuery(NamedTuple):

@@ -9,20 +9,24 @@ from webhook._policy.schema import Registry
 from webhook._registry.auth.credentials import Credentials
 from webhook._registry.auth.sessions import Session, SessionMemory
 from webhook._registry.concurrency.memo import Memo
-from webhook._registry.concurrency.per_host_pool import PerHostPool
+from webhook._registry.concurrency.per_host_pool import THREADS_PER_HOST, PerHostPool
 from webhook._registry.errors import NoAnswerError, unexpected_status
 from webhook._registry.hosts import Hosts, Location
 from webhook._registry.http.transport import Request, Transport
 from webhook._registry.repository import Document, Repository
+
+_ISSUERS_PER_HOST = 8  # Each may be a process.
 
 
 @dataclass(frozen=True, slots=True)
 class Threads:
     """Each kind of work waits only on kinds below it, so full pools cannot deadlock."""
 
-    lookups: PerHostPool = field(default_factory=PerHostPool)
-    layers: PerHostPool = field(default_factory=PerHostPool)
-    issuers: PerHostPool = field(default_factory=PerHostPool)
+    # Pins and most denials wait for these alone, so they never queue behind the far more numerous checks of content.
+    images: PerHostPool = field(default_factory=PerHostPool)
+    contents: PerHostPool = field(default_factory=PerHostPool)
+    blobs: PerHostPool = field(default_factory=lambda: PerHostPool(2 * THREADS_PER_HOST))
+    issuers: PerHostPool = field(default_factory=lambda: PerHostPool(_ISSUERS_PER_HOST))
     resolvers: PerHostPool = field(default_factory=PerHostPool)
 
 
@@ -42,7 +46,7 @@ class Client:
                 yield credential
             else:
                 session = Session(at, self.hosts.base_url(at.host), credential, self._transport, self._sessions)
-                yield Repository(session, self._documents)
+                yield Repository(session, self._documents, self.hosts.is_pulled_by_tag_only(query.name.host))
 
     def ping(self, host: str, deadline: float) -> None:
         if "*" in host:

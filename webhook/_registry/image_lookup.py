@@ -1,7 +1,7 @@
 """Answers one query, from the mirrors and the registry, with each credential in turn."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -12,10 +12,11 @@ from webhook._registry.client import Client
 from webhook._registry.concurrency.per_host_pool import result_by
 from webhook._registry.errors import NoAnswerError, bad_response
 from webhook._registry.hosts import Location
-from webhook._registry.manifests import MAX_DESCRIPTORS, Index, Manifest
+from webhook._registry.manifests import MAX_DESCRIPTORS, Config, Index, Manifest
 from webhook._registry.repository import Repository
 
 T = TypeVar("T")
+_Fetch = Callable[[Repository, str, float], T | None]
 
 MAX_NESTED_INDEXES = 8
 
@@ -25,14 +26,16 @@ class Lookup:
         self._client = client
         self._query = query
         self._host = query.name.host
+        self._locations = client.hosts.locations(query.name)  # Mirrors first, and last the host itself.
         self._deadline = deadline
         self._served_last: Repository | None = None
         self._nested_indexes = 0
 
     def image(self) -> Image | None:
-        digest = self._find(Repository.resolve, self._query.name.target)
-        if digest is None:
+        resolved = self._find(Repository.resolve, self._query.name.target)
+        if resolved is None:
             return None
+        digest, is_metered = resolved
         manifest = self._find(Repository.manifest, digest)
         if manifest is None:
             raise bad_response(self._host, "a digest that it does not serve")
@@ -40,26 +43,34 @@ class Lookup:
             builds = tuple(dict.fromkeys(self._flatten(manifest, None)))
             if len(builds) > MAX_DESCRIPTORS:
                 raise bad_response(self._host, f"more than {MAX_DESCRIPTORS} manifests")
-            return Image(digest, builds)
-        if not manifest.is_image:
-            return Image(digest, ())
+            return Image(digest, builds, is_metered=is_metered)
+        if manifest.artifact:
+            return Image(digest, (), manifest.artifact, is_metered)
         config = self._find(Repository.config, manifest.config)
-        return Image(digest, (Build(digest, config.platform if config else None),))
+        return Image(digest, (Build(digest, config.platform if config else None),), is_metered=is_metered)
 
-    def content(self, build: Build) -> Content:
-        # Cached content says nothing of whether the registry still has it, so each part is asked for again.
-        manifest = self._find(Repository.resolve, build.digest) and self._find(Repository.manifest, build.digest)
+    def content(self, build: Build, *, is_urgent: bool) -> Content:
+        manifest = self._stored_manifest(build.digest)
         if not manifest:
             return Content(None, (build.digest,))
         if not isinstance(manifest, Manifest):
             raise bad_response(self._host, "an index in place of a manifest")
-        missing = self._missing((manifest.config, *manifest.layers))
-        if manifest.config in missing:
-            return Content(None, missing)
-        if not manifest.is_image:
-            return Content("", missing)
-        config = self._find(Repository.config, manifest.config)
-        return replace(config.content, missing=missing) if config else Content(None, (manifest.config, *missing))
+        fetches: dict[str, _Fetch[Config | bool]] = {
+            manifest.config: Repository.has_blob if manifest.artifact else Repository.stored_config
+        }
+        fetches |= {layer: Repository.has_blob for layer in manifest.layers if layer != manifest.config}
+        blobs = self._side_by_side(fetches, is_urgent=is_urgent)
+        missing, config = tuple(digest for digest, found in blobs.items() if not found), blobs.get(manifest.config)
+        if isinstance(config, Config):
+            return replace(config.content, missing=missing)
+        return Content("" if config else None, missing)
+
+    def _stored_manifest(self, digest: str) -> Index | Manifest | None:
+        if self._client.hosts.is_pulled_by_tag_only(self._host):
+            tagged = self._find(Repository.resolve, self._query.name.target)
+            if tagged and tagged.digest == digest:
+                return self._find(Repository.manifest, digest)
+        return self._find(Repository.stored_manifest, digest)
 
     def _flatten(self, index: Index, inherited: Platform | None) -> Iterator[Build]:
         for child in index.children:
@@ -76,25 +87,50 @@ class Lookup:
             raise bad_response(self._host, f"more than {MAX_NESTED_INDEXES} nested indexes")
         return self._find(Repository.manifest, digest)
 
-    def _missing(self, blobs: tuple[str, ...]) -> tuple[str, ...]:
-        pool = self._client.threads.layers
-        checks = {blob: pool.submit(self._host, partial(self._find, Repository.has_blob, blob)) for blob in blobs}
-        missing, failure = [], None
-        for blob, check in checks.items():
+    def _side_by_side(self, fetches: Mapping[str, _Fetch[T]], *, is_urgent: bool) -> dict[str, T | None]:
+        futures = {
+            blob: self._client.threads.blobs.submit(self._host, partial(self._find, fetch, blob), is_urgent=is_urgent)
+            for blob, fetch in fetches.items()
+        }
+        found, failure = {}, None
+        for blob, future in futures.items():
             try:
-                if not result_by(self._deadline, check, self._host):
-                    missing.append(blob)
+                found[blob] = result_by(self._deadline, future, self._host)
             except NoAnswerError as error:
                 failure = failure or error
-        if failure and not missing:  # One lost blob is proof enough, whatever became of the others.
+        if failure and all(found.values()):  # One lost blob is proof enough, whatever became of the others.
             raise failure
-        return tuple(missing)
+        return found
 
-    def _find(self, fetch: Callable[[Repository, str, float], T | None], reference: str) -> T | None:
+    def _find(self, fetch: _Fetch[T], reference: str) -> T | None:
+        """None only if it is proven absent."""
+        found = self._first(self._locations, fetch, reference)
+        if (
+            found is None
+            and self._client.hosts.is_cache(self._locations[-1])
+            and not self._origin_lacks(fetch, reference)
+        ):
+            raise NoAnswerError(
+                Cause.BAD_RESPONSE, f"{self._host} answered 404, which from a pull-through cache proves nothing"
+            )
+        return found
+
+    def _origin_lacks(self, fetch: _Fetch[T], reference: str) -> bool:
+        """A cache says 404 also when its origin is down or limits it, and ECR until a node has pulled the image."""
+        hosts = self._client.hosts
+        origins = hosts.origins(self._locations[-1])
+        if not origins or any("*" in origin.host or hosts.is_cache(origin) for origin in origins):
+            return False
+        try:
+            return Lookup(self._client, self._query, self._deadline)._first(origins, fetch, reference) is None
+        except NoAnswerError:
+            return False
+
+    def _first(self, locations: list[Location], fetch: _Fetch[T], reference: str) -> T | None:
         """The first thing found. None only if every location said 404 to every credential."""
         failures: list[tuple[Location, Unknown]] = []
         down: set[Location] = set()  # Where another credential would fare no better.
-        for at, repository in self._candidates():
+        for at, repository in self._candidates(locations):
             if isinstance(repository, Unknown):
                 failures.append((at, repository))
             elif at not in down:
@@ -111,10 +147,10 @@ class Lookup:
         _, failure = min(failures, key=_telling_first)
         raise NoAnswerError(failure.cause, failure.detail, type(failure))
 
-    def _candidates(self) -> Iterator[tuple[Location, Repository | Unknown]]:
+    def _candidates(self, locations: list[Location]) -> Iterator[tuple[Location, Repository | Unknown]]:
         if favourite := self._served_last:
             yield favourite.session.at, favourite
-        for at in self._client.hosts.locations(self._query.name):
+        for at in locations:
             for repository in self._client.repositories(self._query, at, self._deadline_at(at)):
                 if repository != favourite:
                     yield at, repository

@@ -6,13 +6,17 @@ from typing import Any
 
 from pydantic import Field
 
-from webhook._model.image_facts import Content, Platform
+from webhook._model.image_facts import Artifact, Content, Platform
 from webhook._model.image_names import is_digest
 from webhook._registry.foreign_json import Shape, read_json
 
 _INDEX_TYPES = ("application/vnd.oci.image.index.v1+json", "application/vnd.docker.distribution.manifest.list.v2+json")
 _MANIFEST_TYPES = ("application/vnd.oci.image.manifest.v1+json", "application/vnd.docker.distribution.manifest.v2+json")
-_CONFIG_TYPES = ("application/vnd.oci.image.config.v1+json", "application/vnd.docker.container.image.v1+json")
+_CONFIG_TYPES = (
+    "application/vnd.oci.image.config.v1+json",
+    "application/vnd.docker.container.image.v1+json",
+    "application/octet-stream",  # Early Docker versions wrote this, and runtimes still run it.
+)
 ACCEPT = ", ".join(_INDEX_TYPES + _MANIFEST_TYPES)
 
 MAX_DESCRIPTORS = 512
@@ -45,7 +49,7 @@ class Index:
 class Manifest:
     config: str
     layers: tuple[str, ...]  # Those that the registry itself must hold.
-    is_image: bool  # Not a chart, a signature or another artifact.
+    artifact: Artifact | None  # None for a container image.
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +105,7 @@ def parse_manifest(content: bytes) -> Index | Manifest:
     if document.config is None:
         raise InvalidDocumentError("something other than a manifest")
     layers = dict.fromkeys(_digest(layer) for layer in document.layers if not _is_foreign(layer))
-    return Manifest(_digest(document.config), tuple(layers), document.config.media_type in _CONFIG_TYPES)
+    return Manifest(_digest(document.config), tuple(layers), _artifact(document.config.media_type))
 
 
 def parse_config(content: bytes) -> Config:
@@ -120,6 +124,14 @@ def parse_config(content: bytes) -> Config:
             volumes=_words(tuple(settings.volumes)),
         ),
     )
+
+
+def _artifact(config_type: str) -> Artifact | None:
+    if config_type in _CONFIG_TYPES:
+        return None
+    if config_type.startswith("application/vnd.cncf.helm."):
+        return Artifact.CHART
+    return Artifact.WASM if "wasm" in config_type else Artifact.OTHER
 
 
 def _words(setting: tuple[str, ...] | str) -> tuple[str, ...] | None:

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 from urllib.parse import urlencode
 
 from webhook._model.image_facts import Schema1
@@ -12,7 +12,7 @@ from webhook._model.image_names import is_digest
 from webhook._model.knowledge import Cause
 from webhook._registry.auth.sessions import Session
 from webhook._registry.concurrency.memo import Memo
-from webhook._registry.errors import NoAnswerError, bad_response, unexpected_status
+from webhook._registry.errors import NoAnswerError, bad_response
 from webhook._registry.foreign_json import Shape, read_json
 from webhook._registry.http.transport import Request, Response
 from webhook._registry.manifests import (
@@ -41,31 +41,48 @@ class _ErrorsJson(Shape):
     errors: tuple[_ErrorJson, ...]
 
 
+class Resolved(NamedTuple):
+    digest: str
+    is_metered: bool
+
+
 @dataclass(frozen=True, slots=True)
 class Repository:
     session: Session
     documents: Memo[Document]
+    by_tag_only: bool
 
-    def resolve(self, target: str, deadline: float) -> str | None:
-        """The digest of a tag or digest that exists now. Docker Hub counts GETs, so a HEAD comes first."""
+    def resolve(self, target: str, deadline: float) -> Resolved | None:
+        """What a tag or digest points to now. Docker Hub counts GETs, so a HEAD comes first."""
         response = self._request("HEAD", "manifests", target, deadline)
+        is_metered = ";w=" in response.headers.get("RateLimit-Remaining", "")  # As in 76;w=21600.
         digest = response.headers.get("Docker-Content-Digest", "")
         if response.status == 200 and is_digest(digest):
-            return target if is_digest(target) else digest
-        if response.status not in (200, 404, 405):
-            raise unexpected_status(self._host, response.status)
+            if not self.by_tag_only or self._cached("manifests", digest):
+                return Resolved(target if is_digest(target) else digest, is_metered)
+        elif response.status not in (200, 404, 405):
+            raise response.failure(self._host)
         content = self._get("manifests", target, deadline)
         if content is None:
             return None
         digest = target if is_digest(target) else _digest_of(content, "sha256")
         self._keep("manifests", digest, content, parse_manifest)
-        return digest
+        return Resolved(digest, is_metered)
 
     def manifest(self, digest: str, deadline: float) -> Index | Manifest | None:
         return self._document("manifests", digest, parse_manifest, deadline)
 
     def config(self, digest: str, deadline: float) -> Config | None:
         return self._document("blobs", digest, parse_config, deadline)
+
+    def stored_manifest(self, digest: str, deadline: float) -> Index | Manifest | None:
+        """Our copy says nothing of whether the registry still has its own."""
+        is_lost = self._cached("manifests", digest) and not self.resolve(digest, deadline)
+        return None if is_lost else self.manifest(digest, deadline)
+
+    def stored_config(self, digest: str, deadline: float) -> Config | None:
+        is_lost = self._cached("blobs", digest) and not self.has_blob(digest, deadline)
+        return None if is_lost else self.config(digest, deadline)
 
     def has_blob(self, digest: str, deadline: float) -> bool:
         """A redirect counts as present: storage is often out of our reach, and its 404 would prove nothing."""
@@ -86,10 +103,12 @@ class Repository:
         credential = self.session.credential
         return self.session.at, credential.owner if credential else None, kind, digest
 
+    def _cached(self, kind: str, digest: str) -> Document | None:
+        return self.documents.get(self._key(kind, digest))
+
     def _document(self, kind: str, digest: str, parse: Callable[[bytes], D], deadline: float) -> D | None:
-        key = self._key(kind, digest)
-        with self.documents.turn(key, self._host, deadline):
-            if document := self.documents.get(key):
+        with self.documents.turn(self._key(kind, digest), self._host, deadline):
+            if document := self._cached(kind, digest):
                 return cast(D, document)
             content = self._get(kind, digest, deadline)
             return None if content is None else self._keep(kind, digest, content, parse)
@@ -126,7 +145,7 @@ class Repository:
     def _require_not_found(self, response: Response) -> None:
         """Web servers, ingresses and proxies say 404 too. Only a registry says it in the API's error format."""
         if response.status != 404:
-            raise unexpected_status(self._host, response.status)
+            raise response.failure(self._host)
         body = read_json(_ErrorsJson, response.body)
         if not body or not (
             "Docker-Distribution-API-Version" in response.headers

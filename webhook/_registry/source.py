@@ -44,10 +44,12 @@ class Registries:
 
     def recall(self, query: Query) -> tuple[Answer] | None:
         generation = self._generation
-        return generation.flights.recall(query) if generation and generation.registries is self._settings() else None
+        if not generation or generation.registries is not self._settings():
+            return None
+        return generation.flights.recall(_shared(query))
 
     def ask(self, query: Query, deadline: float) -> Future[Answer]:
-        return self._current().flights.ask(query, _image_of(query).name.host, deadline)
+        return self._current().flights.ask(_shared(query), _image_of(query).name.host, deadline)
 
     def ping(self, host: str, deadline: float) -> Unknown | None:
         """None if the host answers as a registry does, if only to ask for credentials. Blocks."""
@@ -62,22 +64,31 @@ class Registries:
             registries = self._settings()
             if not self._generation or self._generation.registries is not registries:
                 client = Client(registries, self._threads, self._on_request)
-                flights = SingleFlight(self._threads.lookups, partial(_look_up, client))
+                flights = SingleFlight(self._threads.images, self._threads.contents, partial(_look_up, client))
                 self._generation = _Generation(registries, client, flights)
             return self._generation
+
+
+def _shared(query: Query) -> Query:
+    """With no pull secret the namespace makes no difference, so all namespaces share one look-up."""
+    image = _image_of(query)
+    if image.pull_secrets:
+        return query
+    image = ImageQuery(image.name, "")
+    return ContentQuery(image, query.build) if isinstance(query, ContentQuery) else image
 
 
 def _image_of(query: Query) -> ImageQuery:
     return query.image if isinstance(query, ContentQuery) else query
 
 
-def _look_up(client: Client, query: Query, deadline: float) -> Answer:
+def _look_up(client: Client, query: Query, deadline: float, is_urgent: bool) -> Answer:
     image = _image_of(query)
     if client.hosts.settings(image.name.host).skip:
         return Unknown(Cause.SKIPPED, f"the policy skips {image.name.host}")
     lookup = Lookup(client, image, deadline)
     try:
-        return lookup.content(query.build) if isinstance(query, ContentQuery) else lookup.image()
+        return lookup.content(query.build, is_urgent=is_urgent) if isinstance(query, ContentQuery) else lookup.image()
     except NoAnswerError as error:
         return error.unknown
     except Exception as error:

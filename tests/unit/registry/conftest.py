@@ -1,6 +1,7 @@
 import os
 import socket
 import ssl
+import threading
 
 import pytest
 
@@ -29,6 +30,14 @@ def private(registry):
     """Wants a Bearer token, and gives one to LOGIN alone."""
     with FaultyRegistry(registry, logins=[LOGIN]) as running:
         yield running
+
+
+@pytest.fixture
+def gate():
+    """Holds whatever waits on it until it is set, or the test ends."""
+    event = threading.Event()
+    yield event
+    event.set()
 
 
 @pytest.fixture

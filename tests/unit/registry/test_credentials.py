@@ -56,7 +56,7 @@ def test_a_namespace_without_the_secret_learns_nothing_that_another_fetched(lock
         query(image.name, namespace="other"),
         query(image.pinned, namespace="other"),
         query(image.pinned, secret(locked.host, WRONG), namespace="other"),
-        query(image.pinned),
+        query(f"{locked.host}/{image.repository}@{image.digest}"),
     ):
         for question in (stranger, ContentQuery(stranger, owner.build)):
             assert source.recall(question) is None
@@ -120,9 +120,12 @@ def test_a_redirect_to_another_host_carries_no_credentials(private, front, image
     assert [request.headers["Authorization"] for request in front.requests] == [None]
 
 
-def test_a_challenge_from_where_a_redirect_led_is_not_answered(front, private, image):
-    front.fault = redirect(private.url)
-    assert ask(source_for(private, front), query(front.name_of(image), secret(front.host))).cause is Cause.UNAUTHORIZED
+@pytest.mark.parametrize("method", ["HEAD", "GET"])
+def test_a_challenge_from_where_a_redirect_led_is_neither_answered_nor_a_refusal(front, private, image, method):
+    front.fault = on(method, "", redirect(private.url))
+    assert ask(source_for(private, front), query(front.name_of(image), secret(front.host))) == Unknown(
+        Cause.BAD_RESPONSE, f"the host that {front.host} redirects to answered 401"
+    )
     assert not asked(private, "/token")
 
 

@@ -20,14 +20,6 @@ from webhook._registry.repository import MAX_DOCUMENT
 from webhook._registry.source import Registries
 
 
-@pytest.fixture
-def gate():
-    """Holds whatever waits on it until it is set, or the test ends."""
-    event = threading.Event()
-    yield event
-    event.set()
-
-
 @pytest.mark.parametrize(
     ("code", "cause", "outcome"),
     [

@@ -8,7 +8,7 @@ from testbed.faulty_registry import Reply, on, redirect, status
 from testbed.images import DOCKER, OCI, Blob
 from testbed.registry import Registry
 from tests.unit.registry.asking import ask, asked, content_query, plain_content, query, source_for
-from webhook._model.image_facts import Build, Content, ContentQuery, Image, Platform, Schema1
+from webhook._model.image_facts import Artifact, Build, Content, ContentQuery, Image, Platform, Schema1
 from webhook._model.knowledge import Cause, Unknown
 
 AMD64, ARM64 = Platform("linux", "amd64"), Platform("linux", "arm64")
@@ -63,7 +63,20 @@ def test_indexes_nested_without_end_are_unknown(registry, image):
 def test_an_artifact_has_no_builds(registry):
     chart = replace(OCI, config="application/vnd.cncf.helm.config.v1+json")
     image = registry.push(platforms=["linux/amd64"], index=False, media_types=chart)
-    assert ask(source_for(registry), image.name) == Image(image.digest, ())
+    assert ask(source_for(registry), image.name) == Image(image.digest, (), Artifact.CHART)
+
+
+def test_a_configuration_with_early_dockers_media_type_is_an_image(registry):
+    early = replace(DOCKER, config="application/octet-stream")
+    image = registry.push(platforms=["linux/amd64"], index=False, media_types=early)
+    assert ask(source_for(registry), image.name) == Image(image.digest, (Build(image.digest, AMD64),))
+
+
+def test_a_host_that_serves_only_tags_is_checked_by_tag(registry, front):
+    image = registry.push(platforms=["linux/amd64"], index=False)
+    front.fault = on("", "/manifests/sha256:", lambda _: Reply.json({"errors": [{"code": "MANIFEST_UNKNOWN"}]}, 404))
+    source = source_for(front.policy_entry | {"pin": False})
+    assert ask(source, content_query(source, front.name_of(image))) == plain_content()
 
 
 def test_a_digest_overrides_the_tag(registry, image):

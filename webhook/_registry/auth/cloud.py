@@ -4,7 +4,6 @@ Each vendor's library is an extra, and slow to import, so it is imported on firs
 """
 
 import logging
-import re
 import time
 from datetime import UTC
 from urllib.parse import urlencode
@@ -15,6 +14,7 @@ from webhook._model.knowledge import Cause
 from webhook._registry.auth.keyring import Credential, decode_auth
 from webhook._registry.errors import NoAnswerError, unexpected_status
 from webhook._registry.foreign_json import Shape, read_json
+from webhook._registry.hosts import ECR_REGION
 from webhook._registry.http.transport import Request, Transport
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 _TIMEOUT_SECONDS = 10
 _MARGIN_SECONDS = 120
 _MAX_SECONDS = 3600  # ACR's refresh tokens last three hours.
-_ECR_REGION = re.compile(r"\d{12}\.dkr[.-]ecr(?:-fips)?\.([a-z0-9-]+)\.")
 _ACR_USER = "00000000-0000-0000-0000-000000000000"
 
 
@@ -54,7 +53,7 @@ def _aws(host: str) -> tuple[Credential, float]:
     import boto3
     from botocore.config import Config
 
-    region = _ECR_REGION.match(host)
+    region = ECR_REGION.match(host)
     config = Config(connect_timeout=_TIMEOUT_SECONDS, read_timeout=_TIMEOUT_SECONDS, retries={"max_attempts": 1})
     ecr = boto3.Session(region_name=region[1] if region else None).client("ecr", config=config)
     granted = ecr.get_authorization_token()["authorizationData"][0]

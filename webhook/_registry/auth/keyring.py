@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
+from webhook._facts.registry_entries import host_matches
 from webhook._model.image_names import DOCKER_HUB
 from webhook._registry.foreign_json import Shape, read_json
-from webhook._registry.hosts import host_matches
 
 _HUB_KEY = "index.docker.io"
 # Each key is compiled as a pattern, so their number and length are bounded.

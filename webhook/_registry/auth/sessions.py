@@ -89,7 +89,7 @@ class Session:
         response = self.transport.follow(_signed(Request("GET", url, who), basic), deadline)
         self._heed_rate_limit(response, who)
         if response.status != 200:
-            raise unexpected_status(who, response.status)
+            raise response.failure(who)
         grant = read_json(_GrantJson, response.body) or _GrantJson()
         token = grant.token or grant.access_token
         if not _FITS_A_HEADER.fullmatch(token):

@@ -13,9 +13,9 @@ from webhook._registry.errors import NoAnswerError, too_slow
 
 T = TypeVar("T")
 
-THREADS_PER_HOST = 8
-MAX_THREADS = 128
-_SHARED_THREADS = 64  # The rest are kept for hosts that have none.
+THREADS_PER_HOST = 32  # At 50 ms a request, 200 new images are resolved in under a second.
+MAX_THREADS = 192
+_SHARED_THREADS = 128  # The rest are kept for hosts that have none.
 WAITING_PER_HOST = 1024
 _MAX_WAITING = 4096
 
@@ -29,24 +29,25 @@ class _HostQueue:
 class PerHostPool:
     """Threads are daemons and last only while their host has work, so nothing holds up an exit."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads_per_host: int = THREADS_PER_HOST) -> None:
+        self._per_host = threads_per_host
         self._lock = threading.Lock()
         self._queues: dict[str, _HostQueue] = {}
         self._threads = 0
         self._waiting = 0
 
-    def submit(self, host: str, work: Callable[[], T]) -> Future[T]:
+    def submit(self, host: str, work: Callable[[], T], *, is_urgent: bool = False) -> Future[T]:
         future: Future[T] = Future()
         with self._lock:
             queue = self._queues.get(host) or _HostQueue()
-            if queue.threads < THREADS_PER_HOST and self._threads < (_SHARED_THREADS if queue.threads else MAX_THREADS):
+            if queue.threads < self._per_host and self._threads < (_SHARED_THREADS if queue.threads else MAX_THREADS):
                 threading.Thread(target=self._drain, args=(host, queue), name="registry", daemon=True).start()
                 queue.threads += 1
                 self._threads += 1
             elif not queue.threads or len(queue.waiting) >= WAITING_PER_HOST or self._waiting >= _MAX_WAITING:
                 raise NoAnswerError(Cause.OVERLOADED, f"too many look-ups are waiting to ask {host}")
             self._queues[host] = queue
-            queue.waiting.append((work, future))
+            queue.waiting.insert(0 if is_urgent else len(queue.waiting), (work, future))
             self._waiting += 1
         return future
 

@@ -36,6 +36,7 @@ class _Flight:
     query: Query
     host: str
     deadline: float
+    is_urgent: bool
     began: float | None = None
     waiters: dict[Future[Answer], float] = field(default_factory=dict)  # Each with its own deadline.
 
@@ -45,8 +46,12 @@ class _Flight:
 
 
 class SingleFlight:
-    def __init__(self, pool: PerHostPool, look_up: Callable[[Query, float], Answer]) -> None:
-        self._pool = pool
+    def __init__(
+        self, images: PerHostPool, contents: PerHostPool, look_up: Callable[[Query, float, bool], Answer]
+    ) -> None:
+        """`look_up` takes a query, its deadline, and whether it is urgent."""
+        self._images = images
+        self._contents = contents
         self._look_up = look_up
         self._changed = threading.Condition()
         self._flights: set[_Flight] = set()
@@ -69,7 +74,7 @@ class SingleFlight:
             try:
                 self._wake_by(deadline)
                 if not flight or not flight.serves(deadline, time.monotonic()):
-                    flight = self._launch(_Flight(query, host, deadline))
+                    flight = self._launch(_Flight(query, host, deadline, self._would_confirm_a_404(query)))
                 flight.waiters[future] = deadline
             except NoAnswerError as error:
                 future.set_result(error.unknown)
@@ -77,8 +82,16 @@ class SingleFlight:
                 future.set_result(Unknown(Cause.OVERLOADED, f"no thread could be started to ask {host}"))
         return future
 
+    def _would_confirm_a_404(self, query: Query) -> bool:
+        """A denial is waiting for such a look-up."""
+        if not (recalled := self._recalled.get(query)):
+            return False
+        (answer,) = recalled.answer
+        return answer is None or (isinstance(answer, Content) and bool(answer.missing))
+
     def _launch(self, flight: _Flight) -> _Flight:
-        self._pool.submit(flight.host.lower(), lambda: self._fly(flight))
+        pool = self._contents if isinstance(flight.query, ContentQuery) else self._images
+        pool.submit(flight.host.lower(), lambda: self._fly(flight), is_urgent=flight.is_urgent)
         self._flights.add(flight)
         self._latest[flight.query] = flight
         return flight
@@ -88,7 +101,7 @@ class SingleFlight:
             if flight not in self._flights:
                 return
             flight.began = time.monotonic()
-        self._land(flight, self._look_up(flight.query, flight.deadline))
+        self._land(flight, self._look_up(flight.query, flight.deadline, flight.is_urgent))
 
     def _land(self, flight: _Flight, answer: Answer) -> None:
         with self._changed:

@@ -126,8 +126,8 @@ class _TlsPool(urllib3.HTTPSConnectionPool):
 
 
 def new_pools(*, ca: str | None, proxy: str | None, tls: bool) -> urllib3.PoolManager:
-    # A host's look-ups and its layer checks each have their own threads.
-    options: dict[str, Any] = {"num_pools": 32, "maxsize": 2 * THREADS_PER_HOST}
+    # One connection for each of a host's threads: those for images, for contents and, twice as many, for blobs.
+    options: dict[str, Any] = {"num_pools": 32, "maxsize": 4 * THREADS_PER_HOST}
     if tls:
         options["ssl_context"] = _tls_context(ca)
     if proxy:

@@ -53,6 +53,11 @@ class Response:
     def is_redirect(self) -> bool:
         return self.status in _REDIRECTS and "Location" in self.headers
 
+    def failure(self, who: str) -> NoAnswerError:
+        if self.elsewhere and self.status in (401, 403):  # No credentials went there, so none were refused.
+            return NoAnswerError(Cause.BAD_RESPONSE, f"the host that {who} redirects to answered {self.status}")
+        return unexpected_status(who, self.status)
+
 
 class Transport:
     def __init__(self, hosts: Hosts, resolvers: PerHostPool, on_request: Callable[[str], None]) -> None:
