@@ -8,14 +8,15 @@ import orjson
 from webhook._facts.facts import Facts
 from webhook._facts.nodes import OS_LABEL, Trait, as_scheduled
 from webhook._facts.queries import List
-from webhook._model.kinds import CLAIM, LIMIT_RANGE, NAMESPACE, POD, RUNTIME_CLASS, VOLUME
+from webhook._model.kinds import LIMIT_RANGE, NAMESPACE, POD, RUNTIME_CLASS
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json, Path, annotations_of, dig
 from webhook._model.pod_template import PodTemplate
 from webhook._model.quantity import Amounts, parse_amounts
-from webhook._placement.constraints import Constraint, Requirement, Source, Term, label_is, read_requirements, read_term
+from webhook._placement.constraints import Constraint, Requirement, Source, label_is, read_term
 from webhook._placement.resources import PodResources, read_resources
 from webhook._placement.taints import Toleration, read_tolerations
+from webhook._placement.volumes import volume_constraints
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -81,7 +82,7 @@ def read_demand(template: PodTemplate, facts: Facts, tolerations: list[Json]) ->
         else:
             doubtful = selector
     if template.volumes:
-        constraints += _volume_constraints(template, facts, gaps)
+        constraints += volume_constraints(template, facts, gaps)
     if spec.get("nodeName"):
         tolerated += (_IGNORE_NO_SCHEDULE,)
     else:
@@ -122,30 +123,6 @@ def own_constraints(template: PodTemplate) -> Iterator[Constraint]:
         # The scheduler ignores it, but a kubelet of another OS refuses the Pod. A kubelet sets its own label.
         unlabelled = (Requirement(OS_LABEL, "DoesNotExist"),)
         yield Constraint(Source.OS, (*path, "os"), (*label_is(OS_LABEL, os), unlabelled))
-
-
-def _volume_constraints(template: PodTemplate, facts: Facts, gaps: list[Unknown]) -> Iterator[Constraint]:
-    for path, name in template.claims():
-        found = facts.get(CLAIM, template.namespace, name)
-        if isinstance(found, dict):
-            is_bound = dig(found, "status", "phase") == "Bound"
-            found = facts.get(VOLUME, "", dig(found, "spec", "volumeName") or "") if is_bound else None
-        if isinstance(found, Unknown):
-            gaps.append(found)
-        elif terms := dig(found, "spec", "nodeAffinity", "required", "nodeSelectorTerms"):
-            # A volume's affinity is tested against labels alone, so a term of only matchFields matches all.
-            labels = tuple(read_requirements(term.get("matchExpressions")) for term in terms)
-            if not any(term.get("matchFields") and not term.get("matchExpressions") for term in terms):
-                either = tuple(dict.fromkeys((*labels, *map(_migrated, labels))))
-                yield Constraint(Source.VOLUME, path, either, f"the volume of claim {name}")
-
-
-def _migrated(term: Term) -> Term:
-    """The scheduler translates the topology of an in-tree volume, whose labels newer nodes may not have."""
-    return tuple(
-        wanted._replace(key=wanted.key.replace("failure-domain.beta.kubernetes.io/", "topology.kubernetes.io/"))
-        for wanted in term
-    )
 
 
 def _topology_constraints(template: PodTemplate) -> Iterator[Constraint]:
