@@ -6,13 +6,16 @@ from typing import NamedTuple
 import orjson
 
 from webhook._facts.facts import Facts
+from webhook._facts.nodes import Trait
 from webhook._facts.queries import PULL_SECRET_FIELD, List
+from webhook._facts.registry_entries import is_pulled_by_tag_only
 from webhook._model.image_facts import Image, ImageQuery, PullSecret
-from webhook._model.image_names import ImageName, InvalidImageNameError, parse_image_name
+from webhook._model.image_names import ImageName, InvalidImageNameError, is_short_name, parse_image_name
 from webhook._model.kinds import IMAGE_STREAM, SECRET, SERVICE_ACCOUNT
 from webhook._model.knowledge import PENDING, Unknown
 from webhook._model.objects import annotations_of, dig, name_of
 from webhook._model.pod_template import ImageUse, PodTemplate
+from webhook._policy.schema import Policy
 
 _RESOLVE_NAMES = "alpha.image.policy.openshift.io/resolve-names"
 _TRIGGERS = "image.openshift.io/triggers"
@@ -89,6 +92,29 @@ def pulled_name(use: ImageUse) -> ImageName | None:
         return parse_image_name(use.text)
     except InvalidImageNameError:
         return None
+
+
+def may_pin(use: ImageUse, name: ImageName, facts: Facts, policy: Policy, digest: str | None = None) -> bool:
+    """Whether the tag `name` may get a new pin. Ask before looking it up, and again with the digest that it has."""
+    if is_pulled_by_tag_only(policy.registries, name.host) or may_mean_another_host(use, facts):
+        return False
+    return not (digest and is_preloaded(use, name, digest, facts))
+
+
+def may_mean_another_host(use: ImageUse, facts: Facts) -> bool:
+    """CRI-O resolves a short name by the node's own aliases and search registries."""
+    nodes = facts.cluster.nodes()
+    if isinstance(nodes, Unknown) or not is_short_name(use.text):
+        return False
+    return any(runtime.startswith("cri-o:") for runtime in nodes.values_seen(Trait.RUNTIME))
+
+
+def is_preloaded(use: ImageUse, name: ImageName, digest: str, facts: Facts) -> bool:
+    """Whether nodes hold a build of their own under this tag, and would run it rather than pull `digest`."""
+    pull_policy = use.pull_policy or ("Always" if name.target == "latest" else "IfNotPresent")
+    if name.digest or pull_policy == "Always":
+        return False
+    return facts.some_node_may_have(name) and not facts.some_node_may_have(name.at(digest))
 
 
 def _may_be_image_stream(text: str, namespace: str, facts: Facts) -> bool:

@@ -49,6 +49,11 @@ def is_digest(text: str) -> bool:
     return _DIGEST.fullmatch(text) is not None
 
 
+def is_short_name(text: str) -> bool:
+    """Whether a valid reference leaves its host out, as nginx and bitnami/redis do."""
+    return parse_image_name(text).host == DOCKER_HUB and not text.startswith((f"{DOCKER_HUB}/", "index.docker.io/"))
+
+
 def parse_image_name(text: str) -> ImageName:
     if len(text) > _MAX_LENGTH:
         raise InvalidImageNameError(f"it is longer than {_MAX_LENGTH} characters")

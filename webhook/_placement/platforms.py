@@ -36,6 +36,13 @@ def is_wasm(platform: Platform | None) -> bool:
     return platform is not None and platform.architecture.startswith("wasm")
 
 
+def on_any_windows_build(image: Image) -> Image:
+    """For a HostProcess container, which runs on the host's own Windows. A pull still matches an index by build."""
+    if len(image.builds) != 1 or (build := image.builds[0]).digest != image.digest or not build.platform:
+        return image
+    return image._replace(builds=(build._replace(platform=build.platform._replace(os_version="")),))
+
+
 def _architecture_of(platform: Platform) -> str:
     name = platform.architecture.lower()
     return _ALIASES.get(name, (name, ""))[0]

@@ -1,18 +1,21 @@
-from webhook._checks.framework.case import Case
+from webhook._checks.framework.case import Case, Pull
 from webhook._checks.framework.definition import Found, check
+from webhook._checks.images.another_image import may_run_another_image
 from webhook._facts.pulls import read_keychain
 from webhook._model.findings import CheckId, Finding, Unchecked
-from webhook._model.image_names import ImageName
+from webhook._model.image_facts import Artifact
 from webhook._model.knowledge import Cause, Unknown
 
 
 @check(
     CheckId.IMAGE_NOT_FOUND,
-    summary="The registry says that the image does not exist.",
-    denies_when="No mirror has it, no node lists it, and no pull secret is still to be created.",
-    false_alarms="A mirror that the nodes use and the policy does not list; a registry that answers 404 to anyone but "
-    "the nodes; an image that was loaded onto a node by hand and is not among the 50 largest, which are all that a "
-    "node lists. Add the mirror, `skip` the host, or use `imagePullPolicy: Never`.",
+    summary="The registry says that the image does not exist, or that it is a Helm chart or another artifact.",
+    denies_when="No mirror has it, no node lists it, no pull secret is still to be created, and it is not a short name "
+    "on CRI-O nodes. Of artifacts, only a Helm chart is denied.",
+    false_alarms="The nodes use a mirror that the policy does not list: add it. The host is a pull-through cache whose "
+    "origin is down: set `pullThrough` for it. The registry answers 404 to anyone but the nodes: `skip` it. The image "
+    "was loaded onto a node by hand and is not among the 50 largest, which are all that a node lists: use "
+    "`imagePullPolicy: Never`.",
 )
 def image_not_found(case: Case) -> Found:
     """The Pod ends in `ImagePullBackOff`. Only a fresh 404 counts. When a registry is down, slow, rate-limited or
@@ -24,7 +27,7 @@ def image_not_found(case: Case) -> Found:
             if answer.cause is not Cause.UNAUTHORIZED:
                 yield Unchecked(CheckId.IMAGE_NOT_FOUND, pull.written, answer)
         elif answer is None:
-            doubt = _doubt(case, name)
+            doubt = _doubt(case, pull)
             yield Finding(
                 CheckId.IMAGE_NOT_FOUND,
                 pull.use.path,
@@ -33,6 +36,8 @@ def image_not_found(case: Case) -> Found:
                 proven=not doubt,
                 subject=pull.written,
             )
+        elif answer.artifact and pull.use.container:  # A volume may mount one.
+            yield from _not_an_image(case, pull, answer.artifact)
         elif pull.pruned_pin:
             yield Finding(
                 CheckId.IMAGE_NOT_FOUND,
@@ -45,8 +50,25 @@ def image_not_found(case: Case) -> Found:
             )
 
 
-def _doubt(case: Case, name: ImageName) -> str:
-    if case.facts.some_node_may_have(name):
+def _not_an_image(case: Case, pull: Pull, artifact: Artifact) -> Found:
+    if artifact is Artifact.WASM and case.template.spec.get("runtimeClassName"):
+        return  # It can name a WebAssembly shim.
+    case.facts.confirm(pull.query)
+    doubt = may_run_another_image(case, pull)
+    yield Finding(
+        CheckId.IMAGE_NOT_FOUND,
+        pull.use.path,
+        f"{pull.written} is {artifact}, not a container image.{doubt}",
+        "Set a runtimeClassName that runs WebAssembly." if artifact is Artifact.WASM else "Name the image instead.",
+        proven=artifact is Artifact.CHART and not doubt,  # Some runtime may know what to do with the others.
+        subject=pull.written,
+    )
+
+
+def _doubt(case: Case, pull: Pull) -> str:
+    if doubt := may_run_another_image(case, pull):
+        return doubt
+    if case.facts.some_node_may_have(pull.name):
         return " It can start only on a node that still has it."
     # Some registries answer 404 for what the caller may not see.
     absent = read_keychain(case.template, case.facts).absent

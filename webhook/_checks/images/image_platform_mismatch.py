@@ -2,11 +2,14 @@ from dataclasses import replace
 
 from webhook._checks.framework.case import Case, Pull
 from webhook._checks.framework.definition import Found, check
-from webhook._facts.nodes import ARCH_LABEL, OS_LABEL, WINDOWS_BUILD_LABEL
+from webhook._checks.images.another_image import may_run_another_image
+from webhook._facts.nodes import ARCH_LABEL, OS_LABEL, WINDOWS_BUILD_LABEL, Origin, Trait
 from webhook._model.edits import Edit, Fix
 from webhook._model.findings import CheckId, Finding
 from webhook._model.image_facts import Image
+from webhook._model.kinds import DAEMON_SET
 from webhook._model.knowledge import Unknown
+from webhook._model.objects import dig
 from webhook._model.wording import count, listing
 from webhook._placement.capacity import read_capacity
 from webhook._placement.constraints import Constraint, Source, can_all_hold
@@ -14,18 +17,27 @@ from webhook._placement.demand import own_constraints
 from webhook._placement.filters import eligible_pools, nodes_but_for_taints
 from webhook._placement.fixes import add_tolerations
 from webhook._placement.place import Placement
-from webhook._placement.platforms import as_constraint, builds_for, is_wasm, platforms_of
+from webhook._placement.platforms import (
+    NodePlatform,
+    as_constraint,
+    builds_for,
+    is_wasm,
+    on_any_windows_build,
+    platforms_of,
+)
 from webhook._placement.taints import by_untolerated
 from webhook._policy.rules import may_tolerate
 
 _PLATFORM_LABELS = (OS_LABEL, ARCH_LABEL, WINDOWS_BUILD_LABEL)
+_FARGATE = NodePlatform("linux", "amd64", "")
 
 
 @check(
     CheckId.IMAGE_PLATFORM_MISMATCH,
     summary="The image is not built for the nodes' OS, architecture or Windows build.",
     denies_when="The spec's own selector rules the image out, or the Pod would be bound and no eligible node or known "
-    "pool can run it. Where only some nodes cannot, it warns.",
+    "pool can run it. It warns where only some nodes cannot, where Fargate could run it, and where the nodes may "
+    "hold or find another image of that name.",
     false_alarms="Nodes that emulate another architecture, and images that state the wrong platform. List that "
     "platform under `platforms.emulated`. Older Windows builds under Hyper-V isolation need an exemption.",
 )
@@ -35,31 +47,37 @@ def image_platform_mismatch(case: Case) -> Found:
     """
     emulated = case.policy.platforms.emulated
     for pull in case.pulls:
-        image = pull.answer
-        if _is_run(case, pull) and isinstance(image, Image):
+        if image := _as_run(case, pull):
             unfit = [platform for platform in case.platforms if not builds_for(image, platform, emulated)]
             if unfit or not case.platforms:
                 yield from _judge(case, pull, image, sum(case.platforms[platform].bit_count() for platform in unfit))
 
 
-def _is_run(case: Case, pull: Pull) -> bool:
-    """A volume's only manifest is mounted whatever platform it states, and an artifact states none."""
-    image = pull.answer
+def _as_run(case: Case, pull: Pull) -> Image | None:
+    """None where the platform does not matter."""
+    image, container = pull.answer, pull.use.container
     if not isinstance(image, Image) or not image.builds:
-        return False
+        return None
     # A RuntimeClass can name a WebAssembly shim, which runs such a build on any node.
     if case.template.spec.get("runtimeClassName") and any(is_wasm(build.platform) for build in image.builds):
-        return False
-    return pull.use.container is not None or image.builds[0].digest != image.digest
+        return None
+    if container is None:  # A volume's only manifest is mounted whatever platform it states.
+        return image if image.builds[0].digest != image.digest else None
+    # The API server refuses a Pod in which only some containers are host processes.
+    holders = (container.raw, case.template.spec)
+    is_host_process = any(dig(holder, "securityContext", "windowsOptions", "hostProcess") for holder in holders)
+    return on_any_windows_build(image) if is_host_process else image
 
 
 def _judge(case: Case, pull: Pull, image: Image, unfit_nodes: int) -> Found:
     placement, runnable = case.placement, as_constraint(image, case.policy.platforms.emulated)
 
-    def finding(problem: str, *, proven: bool) -> Finding:
+    def finding(problem: str, *, proven: bool, doubt: str = "") -> Finding:
         case.facts.confirm(pull.query)
+        doubt = doubt or may_run_another_image(case, pull)
         built_for = listing(dict.fromkeys(str(build.platform) for build in image.builds))
-        message = f"{pull.written} is built for {built_for} only, and {problem}."
+        message = f"{pull.written} is built for {built_for} only, and {problem}.{doubt}"
+        proven = proven and not doubt
         return Finding(CheckId.IMAGE_PLATFORM_MISMATCH, pull.use.path, message, _fix(case), proven, pull.written)
 
     own = list(own_constraints(case.template))
@@ -77,15 +95,25 @@ def _judge(case: Case, pull: Pull, image: Image, unfit_nodes: int) -> Found:
     pools = [] if isinstance(capacity, Unknown) else eligible_pools(placement.demand, capacity)
     has_pool = any(pool.admits([*placement.demand.constraints, runnable]) for pool in pools)
     is_sure = not isinstance(capacity, Unknown) and not has_pool
+    doubt = " It starts only if a Fargate profile selects it." if _fargate_could_run(case, placement, image) else ""
     if eligible:
         nodes = "the only eligible node is" if eligible == 1 else f"all {count(eligible, 'eligible node')} are"
         yield case.if_nodes_are_current(
-            finding(f"{nodes} {listing(map(str, case.platforms), 4, 'or')}", proven=is_sure)
+            finding(f"{nodes} {listing(map(str, case.platforms), 4, 'or')}", proven=is_sure, doubt=doubt)
         )
     elif pools and not has_pool:
         is_closed = not isinstance(capacity, Unknown) and not capacity.unseen
         problem = f"no node of pool {listing((pool.name for pool in pools), conjunction='or')} can run it"
-        yield case.if_nodes_are_current(finding(problem, proven=is_closed))
+        yield case.if_nodes_are_current(finding(problem, proven=is_closed, doubt=doubt))
+
+
+def _fargate_could_run(case: Case, placement: Placement, image: Image) -> bool:
+    """Fargate makes a node for each Pod that a profile selects, and the profiles are held in AWS."""
+    return (
+        case.workload.kind is not DAEMON_SET
+        and Origin.FARGATE in placement.index.values_seen(Trait.ORIGIN)
+        and bool(builds_for(image, _FARGATE, ()))
+    )
 
 
 def _fix(case: Case) -> Fix:
@@ -95,7 +123,7 @@ def _fix(case: Case) -> Fix:
     if not isinstance(placement, Placement):
         return rebuild
     index, selector = placement.index, case.template.spec.get("nodeSelector") or {}
-    images = [pull.answer for pull in case.pulls if _is_run(case, pull) and isinstance(pull.answer, Image)]
+    images = [image for pull in case.pulls if (image := _as_run(case, pull))]
     others = tuple(constraint for constraint in placement.demand.constraints if not _selects_platform(constraint))
     reachable = platforms_of(nodes_but_for_taints(replace(placement.demand, constraints=others), index), index)
     suitable = [platform for platform in reachable if all(builds_for(image, platform, emulated) for image in images)]
