@@ -18,7 +18,7 @@ from webhook._model.kinds import (
 from webhook._model.objects import Json, Path, dig
 from webhook._model.pod_template import PodTemplate
 
-SECRETS_STORE_DRIVER = "secrets-store.csi.k8s.io"
+SECRETS_STORE_DRIVERS = ("secrets-store.csi.k8s.io", "secrets-store-gke.csi.k8s.io")
 
 _MADE_BY_THE_CLUSTER = {
     (SERVICE_ACCOUNT, "default"),
@@ -82,7 +82,7 @@ def _volume_mentions(volume: Json, path: Path) -> Iterator[_Mention]:
     if csi := volume.get("csi"):
         yield CSI_DRIVER, csi.get("driver"), (*path, "csi", "driver"), None
         yield SECRET, dig(csi, "nodePublishSecretRef", "name"), (*path, "csi", "nodePublishSecretRef"), None
-        if csi.get("driver") == SECRETS_STORE_DRIVER:
+        if csi.get("driver") in SECRETS_STORE_DRIVERS:
             name = dig(csi, "volumeAttributes", "secretProviderClass")
             yield SECRET_PROVIDER_CLASS, name, (*path, "csi", "volumeAttributes", "secretProviderClass"), None
 

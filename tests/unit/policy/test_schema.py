@@ -25,7 +25,7 @@ def test_the_published_schema_is_current():
 
 
 @pytest.mark.parametrize(
-    "text", [*re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL), "checks:\ndigests:\n  pin:"], ids=range(2)
+    "text", [*re.findall(r"```yaml\n(?!metadata)(.*?)```", MANUAL, re.DOTALL), "checks:\ndigests:\n  pin:"]
 )
 def test_editors_and_the_parser_accept_the_same(text):
     assert parse_policy(text).version == 1

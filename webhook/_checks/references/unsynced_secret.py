@@ -1,7 +1,7 @@
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
 from webhook._checks.references.secret_provider_classes import classes_that_sync
-from webhook._facts.references import SECRETS_STORE_DRIVER
+from webhook._facts.references import SECRETS_STORE_DRIVERS
 from webhook._model.edits import set_field
 from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.kinds import SECRET, SECRET_PROVIDER_CLASS
@@ -23,7 +23,7 @@ def unsynced_secret(case: Case) -> Found:
     if not case.references:
         return
     for path, volume in case.template.mounted_volumes():
-        if dig(volume, "csi", "driver") == SECRETS_STORE_DRIVER and not volume["csi"].get("readOnly"):
+        if dig(volume, "csi", "driver") in SECRETS_STORE_DRIVERS and not volume["csi"].get("readOnly"):
             at = (*path, "csi", "readOnly")
             fact = f"Volume {volume.get('name')} is not readOnly, so the Secrets Store driver will refuse to mount it."
             yield Finding(
@@ -42,6 +42,6 @@ def unsynced_secret(case: Case) -> Found:
                     reference.path,
                     f"Secret {reference.name} exists only while a Pod mounts SecretProviderClass {classes[0]}, "
                     "and this one does not.",
-                    f"Add a {SECRETS_STORE_DRIVER} volume for {classes[0]}, and mount it in a container.",
+                    f"Add a {SECRETS_STORE_DRIVERS[0]} volume for {classes[0]}, and mount it in a container.",
                     subject=reference.name,
                 )
