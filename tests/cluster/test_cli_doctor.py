@@ -3,8 +3,9 @@ import re
 from datetime import UTC, datetime
 
 import pytest
+import yaml
 
-from testbed import ROOT
+from testbed import ROOT, objects
 from testbed.processes import free_port, wait_for
 from testbed.willrun import Willrun
 from tests.unit.cli.invoke import run
@@ -15,6 +16,7 @@ from webhook._certs.rotation import State
 @pytest.fixture(scope="module")
 def server(bare_control_plane, registry):
     with Willrun(bare_control_plane.cluster, policy={"registries": [registry.policy_entry]}) as running:
+        running.cluster.create(objects.workload("Pod", "waiting", f"{registry.host}/app:1", schedulerName="none"))
         yield running
 
 
@@ -40,12 +42,15 @@ def expect(cluster, *troubles):
 
 def test_a_sound_install_works_also_from_a_restricted_or_excluded_namespace(install, registry):
     restricted = install.cluster.create_namespace(labels={"pod-security.kubernetes.io/enforce": "restricted"})
+    before = install.cluster.items("Pod", "")
     for namespace, probed in ((restricted, restricted), ("willrun-system", "default")):
         troubles, output = doctor(install.cluster.in_namespace(namespace))
         assert troubles == []
         assert f"/validate: it answered a dry run in {probed}" in output
         assert f"{registry.host} answered" in output
-    assert install.cluster.items("Pod", "") == []
+        assert f"made a Pod in {namespace} as a dry run, and was refused a real one" in output
+        assert "gave an unscheduled Pod a toleration and was refused a label" in output
+    assert install.cluster.items("Pod", "") == before
 
 
 def test_a_missing_configuration_fails(install):
@@ -103,4 +108,65 @@ def test_missing_permissions_are_named(install):
         assert "may not get secrets" in output
         assert re.search(r"list, watch: nodes", output)
     finally:
-        cluster.kubectl("apply", "-f", ROOT / "manifests/rbac.yaml", "-f", ROOT / "manifests/rbac-secrets.yaml")
+        restore_rights(cluster)
+
+
+def restore_rights(cluster):
+    cluster.kubectl("apply", "-f", ROOT / "manifests/rbac.yaml", "-f", ROOT / "manifests/rbac-secrets.yaml")
+    expect(cluster)
+
+
+def test_a_right_without_its_guard_fails_and_still_no_pod_is_stored(install):
+    cluster = install.cluster
+    before = cluster.items("Pod", "")
+    cluster.delete("ValidatingAdmissionPolicyBinding", "")
+    try:
+        output = expect(cluster, "fail rehearsal", "fail rehearsal", "fail healing")
+        assert "willrun-system/willrun can create real Pods" in output
+        assert "willrun-system/willrun-audit can create real Pods" in output
+        assert "willrun-system/willrun can change any Pod" in output
+        assert cluster.items("Pod", "") == before
+    finally:
+        restore_rights(cluster)
+
+
+def test_a_user_who_may_not_impersonate_is_told_what_went_untried(install, bare_control_plane):
+    rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create"]}]
+    role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "operator"}}
+    install.cluster.create(role | {"rules": rules})
+    install.cluster.kubectl("create", "clusterrolebinding", "operator", "--clusterrole=operator", "--user=operator")
+
+    assert "cannot impersonate" in expect(bare_control_plane.as_user("operator"), "warn rehearsal", "warn healing")
+
+
+def test_on_a_cloud_the_printed_lines_turn_a_warning_into_a_denial(install, registry, image):
+    cluster, registries = install.cluster, {"registries": [registry.policy_entry]}
+    gpu = {"taints": ["dedicated=gpu:NoSchedule"], "allocatable": {"nvidia.com/gpu": "1"}}
+    for name, pool, extra in (("a", "general", {}), ("b", "general", {}), ("c", "gpu", gpu)):
+        labels = {"eks.amazonaws.com/nodegroup": pool, "team": pool, "spot": "true", objects.ZONE: f"zone-{name}"}
+        cluster.create(objects.node(name, labels=labels, provider_id=f"aws:///{name}", **extra))
+    typo = objects.workload("Deployment", "typo", image.name, nodeSelector={"team": "genral"})
+    trainer = objects.workload(
+        "Deployment",
+        "trainer",
+        image.name,
+        container={"resources": {"limits": {"nvidia.com/gpu": "1"}}},
+        nodeSelector={"team": "gpu", "spot": "true", objects.ZONE: "zone-a"},
+        tolerations=[{"key": "dedicated", "operator": "Exists"}],
+    )
+    try:
+        output = expect(cluster, "warn capacity")
+        cluster.wait_for(lambda: "no-matching-node" in str(cluster.dry_run(typo)[1]), "a warning")
+
+        pasted = yaml.safe_load("\n".join(re.findall(r"(?m)^ {8}(.+)", output)))
+        install.set_policy(pasted | registries)
+        cluster.delete("Node", "c")  # The pool is scaled to zero.
+
+        assert [pool["name"] for pool in pasted["nodePools"]] == ["general", "gpu"]
+        assert doctor(cluster)[0] == []
+        assert "no-matching-node" in cluster.apply(typo, "--dry-run=server", check=False).stderr.partition("denied")[2]
+        assert cluster.dry_run(trainer)[1] == [f"willrun pinned {image.pinned}"]
+        install.set_policy({"capacity": "elastic"} | registries)
+        assert "only warn" in expect(cluster)
+    finally:
+        cluster.delete("Node", "")

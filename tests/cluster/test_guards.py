@@ -24,10 +24,7 @@ def account(cluster, name):
 
 @pytest.mark.parametrize("name", ["willrun", "willrun-audit"])
 def test_an_account_can_create_a_pod_only_as_a_dry_run(cluster, name):
-    if not cluster.find("ServiceAccount", name, NAMESPACE):
-        cluster.create(
-            {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": NAMESPACE}}
-        )
+    cluster.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name, "namespace": NAMESPACE}})
     ours = account(cluster, name)
 
     assert ours.dry_run(pod())[0]["spec"]["serviceAccountName"] == "default"
@@ -100,3 +97,17 @@ def test_the_hooks_pass_over_a_rehearsal_but_not_a_real_pod_that_claims_to_be_on
     assert reviews(lambda: cluster.dry_run(marked)) == 0
     assert reviews(lambda: cluster.dry_run(plain)) > 0
     assert reviews(lambda: cluster.create(marked)) > 0
+
+
+def test_the_hooks_conditions_hold_on_a_custom_workload_with_nothing_in_it(cluster, willrun):
+    """Here a condition that fails would refuse the request. Volcano's resource has the same name as batch's."""
+    cluster.install_crd("batch.volcano.sh", "Job", ["v1alpha1"])
+    kind = "batch.volcano.sh/v1alpha1/Job"
+    bare = {"generateName": "bare-", "labels": None, "annotations": None}
+    before = {hook: willrun.metric("willrun_requests_total", hook=hook) for hook in ("mutate", "validate")}
+
+    stored = cluster.create({"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": bare})
+    cluster.patch(kind, stored["metadata"]["name"], {"spec": 7})
+
+    assert willrun.metric("willrun_requests_total", hook="mutate") == before["mutate"]
+    assert willrun.metric("willrun_requests_total", hook="validate") == before["validate"] + 2

@@ -85,7 +85,9 @@ def test_every_route_and_metric_is_served(willrun, cluster, image):
     assert cut_to(fields(INTERFACE["readyz"]), fields(willrun.get("/readyz").json())) == fields(INTERFACE["readyz"])
 
 
-def test_doctor_says_that_it_works(cluster):
+def test_doctor_says_that_it_works_and_what_is_lost(cluster):
     result = run("doctor", "--offline", "--kubeconfig", cluster.kubeconfig)
 
     assert result.exit_code == 0, result.stdout
+    for lost in ("it judges templates alone", "stays Pending", "may not get or list leases", "replicationcontrollers"):
+        assert lost in result.stdout

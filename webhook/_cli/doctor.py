@@ -21,7 +21,7 @@ _VERDICTS = {
 @options.context
 @options.offline
 @options.policy_namespace
-@click.option("-n", "--namespace", metavar="NS", help="Where to send the dry run. Default: the kubeconfig's.")
+@click.option("-n", "--namespace", metavar="NS", help="Where to send the dry runs. Default: the kubeconfig's.")
 def doctor(
     kubeconfig: Path | None, context: str | None, offline: bool, policy_namespace: str, namespace: str | None
 ) -> None:
@@ -30,17 +30,25 @@ def doctor(
     It stores nothing. Exits with 0 when willrun works, 1 when it does not, and 2 when it could not tell.
     """
     from webhook._cli.output import show
-    from webhook._commands.doctor.access import examine_permissions, examine_policy, examine_registries
+    from webhook._commands.doctor.accounts import webhook_account
+    from webhook._commands.doctor.guards import examine_healing, examine_rehearsal
+    from webhook._commands.doctor.permissions import examine_permissions
+    from webhook._commands.doctor.policy_validity import examine_policy
+    from webhook._commands.doctor.reachability import examine_registries
     from webhook._commands.doctor.registration import examine_hooks
+    from webhook._commands.doctor.unseen_nodes import examine_capacity
     from webhook._report.as_text import printable
 
     api = options.connect(kubeconfig, context)
     on_policy, policy = examine_policy(api, policy_namespace)
+    account = webhook_account(api, policy_namespace)
     statuses = set()
     for status, topic, fact, fix in chain(
         examine_hooks(api, policy_namespace, namespace),
         [on_policy],
-        examine_permissions(api, policy_namespace),
+        examine_permissions(api, account, policy),
+        examine_rehearsal(api, account, policy, namespace or api.namespace),
+        [examine_healing(api, account), examine_capacity(api, policy)],
         () if offline else examine_registries(api, policy),
     ):
         statuses.add(status)

@@ -24,7 +24,7 @@ def of_kind(documents, *kinds):
     return [document for document in documents if document["kind"] in kinds]
 
 
-def grants(documents, resource):
+def grants(documents, resource, group=""):
     """Each binding's (namespace, account, verb, name) for that resource; * stands for any."""
     roles = {(role["kind"], role["metadata"]["name"]): role for role in of_kind(documents, "Role", "ClusterRole")}
     return {
@@ -32,7 +32,7 @@ def grants(documents, resource):
         for binding in of_kind(documents, "RoleBinding", "ClusterRoleBinding")
         for subject in binding["subjects"]
         for rule in roles[binding["roleRef"]["kind"], binding["roleRef"]["name"]]["rules"]
-        if resource in rule["resources"]
+        if resource in rule["resources"] and group in rule["apiGroups"]
         for verb in rule["verbs"]
         for name in rule.get("resourceNames", ["*"])
     }

@@ -14,12 +14,16 @@ from testbed.objects import pod_spec, template
 from testbed.tools import program
 from tests.unit.install.rendering import grants, helm, of_kind, render
 from webhook import __version__
+from webhook._commands.doctor.permissions import needed_permissions
+from webhook._model import kinds
 from webhook._policy.parse import parse_policy
+from webhook._policy.rules import custom_kinds
 from webhook._policy.schema import Policy
 
+WORKER = {"group": "example.com", "kind": "Worker", "resource": "workers", "templates": ["spec.pod"]}
 EVERY_OPTION = {
     "image": {"repository": "registry.internal/willrun", "tag": "7", "pullSecrets": ["pull"]},
-    "policy": {"mode": "warn", "checks": {"stale-digest": "off"}},
+    "policy": {"mode": "warn", "checks": {"stale-digest": "off"}, "workloads": [WORKER]},
     "webhook": {"failurePolicy": "Fail", "excludeNamespaces": ["cert-manager"]},
     "secrets": {"access": "namespaces", "namespaces": ["shop", "2024"]},
     "dockerConfigSecret": "node-credentials",
@@ -85,6 +89,9 @@ def test_the_workflows_lint():
         ({"policy": {"mdoe": "warn"}}, "mdoe"),
         ({"policy": {"checks": {"missing-ref": "deny"}}}, "missing-ref"),
         ({"policy": {"exemptions": [{"checks": ["missing-ref"]}]}}, "exemptions/0/checks/0"),
+        ({"policy": {"overrides": [{"names": ["a"], "checks": {"missing-ref": "warn"}}]}}, "missing-ref"),
+        ({"policy": {"overrides": [{"namespaceLabel": {"tier": "prod"}}]}}, "namespaceLabel"),
+        ({"policy": {"workloads": [WORKER | {"resource": "*"}]}}, "Worker needs one group and one resource"),
         ({"policy": {"registries": [{"host": "example.com", "plainHttp": True}]}}, "plainHttp"),
         ({"secrets": {"access": "namespaces"}}, "set both or neither"),
         ({"secrets": {"namespaces": ["shop"]}}, "set both or neither"),
@@ -163,6 +170,30 @@ def test_a_guard_stands_between_its_role_and_its_binding(defaults, right):
         assert [one["kind"] for one in documents if one["metadata"]["name"] == right] == order
 
 
+def test_the_chart_grants_what_each_kinds_row_needs():
+    policy = {"workloads": [WORKER, WORKER | {"group": "argoproj.io", "kind": "Flow", "resource": "flows"}]}
+    documents = render({"policy": policy})
+
+    missing = [
+        f"{verb} {kind.plural}.{kind.group}"
+        for verb, kind, namespace, name in needed_permissions("admission", Policy.model_validate(policy))
+        if (namespace or "*", "willrun", verb, name or "*") not in grants(documents, kind.plural, kind.group)
+    ]
+    assert missing == [], "add these to charts/willrun/templates/rbac.yaml"
+
+
+def test_each_hook_is_sent_exactly_the_kinds_that_it_handles(every_option):
+    def sent(configuration):
+        [hook] = of_kind(every_option, configuration)[0]["webhooks"]
+        return {(*rule["apiGroups"], resource) for rule in hook["rules"] for resource in rule["resources"]}
+
+    custom = custom_kinds(Policy.model_validate(EVERY_OPTION["policy"]))
+    validated = (*kinds.WORKLOADS, kinds.DISRUPTION_BUDGET, *custom)
+
+    assert sent("MutatingWebhookConfiguration") == {(kind.group, kind.plural) for kind in kinds.WORKLOADS}
+    assert sent("ValidatingWebhookConfiguration") == {(kind.group, kind.plural) for kind in validated}
+
+
 def test_by_default_no_secret_can_be_listed_and_only_its_own_written(defaults):
     own = {("admission", "willrun", verb, "willrun-tls") for verb in ("get", "watch", "create", "patch")}
 
@@ -208,7 +239,7 @@ def test_with_cert_manager_it_serves_the_mounted_files_and_writes_no_configurati
     assert certificate["spec"]["dnsNames"] == ["willrun.admission.svc"]
     assert volume["secret"]["secretName"] == certificate["spec"]["secretName"]
     assert f"--tls-cert={mount['mountPath']}/tls.crt" in pod["containers"][0]["args"]
-    assert grants(every_option, "validatingwebhookconfigurations") == set()
+    assert grants(every_option, "validatingwebhookconfigurations", "admissionregistration.k8s.io") == set()
     for configuration in of_kind(every_option, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
         assert configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"] == "admission/willrun"
 

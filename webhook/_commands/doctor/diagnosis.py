@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+UPDATE_RIGHTS = "Upgrade the chart, or apply manifests/rbac.yaml."
+
 
 class Diagnosis(NamedTuple):
     status: Literal["ok", "warn", "fail"]  # warn: willrun works, but sees less than it could.

@@ -14,30 +14,12 @@ from webhook._certs.controller import CONFIGURATION_NAME, SECRET_NAME
 from webhook._certs.rotation import State
 from webhook._cluster.api import DEFAULT_TIMEOUT, Api, ApiError
 from webhook._commands.doctor.diagnosis import Diagnosis
+from webhook._commands.doctor.probe_pod import PROBE_POD
 from webhook._model import kinds
 from webhook._model.objects import Json, condition, dig, labels_of, selects
-from webhook._model.request import PROBE_ANNOTATION
 
 _ROUTES = {"/mutate": kinds.MUTATING_WEBHOOKS, "/validate": kinds.VALIDATING_WEBHOOKS}
 _EXPIRES_SOON = timedelta(days=14)
-# Passes the restricted Pod Security Standard and a quota, which are admission steps too.
-_PROBE = {
-    "apiVersion": "v1",
-    "kind": "Pod",
-    "metadata": {"generateName": "willrun-probe-", "annotations": {PROBE_ANNOTATION: "true"}},
-    "spec": {
-        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [
-            {
-                "name": "probe",
-                "image": "localhost/willrun-probe:0",
-                "imagePullPolicy": "Never",
-                "resources": {"limits": {"cpu": "100m", "memory": "64Mi"}},
-                "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
-            }
-        ],
-    },
-}
 
 
 def examine_hooks(api: Api, own_namespace: str, probe_namespace: str | None) -> Iterator[Diagnosis]:
@@ -54,7 +36,7 @@ def examine_hooks(api: Api, own_namespace: str, probe_namespace: str | None) -> 
     namespace = probe_namespace or next((name for name in (api.namespace,) if _covers(api, hooks, name)), "default")
     answered: set[str] = set()
     try:
-        _, warnings = api.exchange("POST", api.path(kinds.POD, namespace), {"dryRun": "All"}, _PROBE, timeout=70)
+        _, warnings = api.exchange("POST", api.path(kinds.POD, namespace), {"dryRun": "All"}, PROBE_POD, timeout=70)
     except ApiError as error:
         is_ours = "willrun.dev" in str(error)
         fix = _revive(api, own_namespace) if is_ours else "Name a namespace where you may create Pods with -n."
