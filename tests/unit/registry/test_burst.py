@@ -7,8 +7,20 @@ import pytest
 
 from testbed.faulty_registry import hang, on, status
 from testbed.processes import wait_for
-from tests.unit.registry.asking import PATIENCE, ask, asked, content_query, plain_content, query, source_for, start
+from tests.unit.registry.asking import (
+    PATIENCE,
+    ask,
+    asked,
+    content_query,
+    plain_content,
+    query,
+    secret,
+    source_for,
+    start,
+)
+from webhook._commands.image_sources import AskOnce
 from webhook._model.image_facts import ContentQuery
+from webhook._model.knowledge import Unknown
 from webhook._registry.concurrency import single_flight
 from webhook._registry.concurrency.per_host_pool import THREADS_PER_HOST
 
@@ -77,3 +89,17 @@ def test_the_confirmation_of_a_404_goes_ahead_of_what_is_waiting(registry, front
     confirmation = start(source, question, seconds=10)
     release.set()
     assert confirmation.result(PATIENCE) == first_answer
+
+
+def test_a_batch_asks_a_host_nothing_more_after_a_429_though_the_pause_has_ended(registry, front, image):
+    source, name = source_for(front, registry), front.name_of(image)
+    batch = AskOnce(source)
+    front.fault = status(429, {"Retry-After": "1"})
+    refusal = ask(batch, f"{name}-first")
+    front.fault = None
+    wait_for(lambda: not isinstance(ask(source, name), Unknown))
+    front.requests.clear()
+    assert ask(batch, name) == refusal
+    assert not front.requests
+    assert ask(batch, image.name).digest == image.digest
+    assert ask(batch, query(name, secret(front.host))).digest == image.digest
