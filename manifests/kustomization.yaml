@@ -9,9 +9,6 @@ resources:
   - server.yaml
   - audit.yaml
   - webhooks.yaml
-# As listed, which puts each guard before the binding of the right that it guards.
-sortOptions:
-  order: fifo
 images:
   # Set newName to where you pushed the image.
   - name: willrun

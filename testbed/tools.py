@@ -29,6 +29,8 @@ _CONDA_FORGE = {
     "helm": ("kubernetes-helm", "3.19.0"),
     "kustomize": ("kustomize", "5.8.1"),
     "opa": ("opa", "1.17.0"),
+    "tofu": ("opentofu", "1.11.5"),
+    "terraform-provider-kubernetes": ("terraform-provider-kubernetes", "3.1.0"),
     "actionlint": ("actionlint", "1.7.12"),
 }
 

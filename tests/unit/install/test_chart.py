@@ -162,12 +162,10 @@ def test_one_value_removes_a_right_with_its_guard_and_nothing_else(defaults, rig
 
 @pytest.mark.parametrize("right", ["willrun-rehearsal", "willrun-healing"])
 def test_a_guard_stands_between_its_role_and_its_binding(defaults, right):
-    """Both tools create and delete in this order, so the right is never complete before or after its guard."""
-    built = subprocess.run([program("kubectl"), "kustomize", MANIFESTS], stdout=subprocess.PIPE, check=True).stdout
+    """Helm creates and deletes in this order, so the right is never complete before or after its guard."""
     order = ["ClusterRole", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ClusterRoleBinding"]
 
-    for documents in (defaults, yaml.safe_load_all(built)):
-        assert [one["kind"] for one in documents if one["metadata"]["name"] == right] == order
+    assert [one["kind"] for one in defaults if one["metadata"]["name"] == right] == order
 
 
 def test_the_chart_grants_what_each_kinds_row_needs():

@@ -42,7 +42,8 @@ def _without_rehearsal(account: Account, policy: Policy) -> Diagnosis:
         f"{account} may not create Pods as dry runs, so it judges templates alone: it misses Pods that would be "
         "refused, and where another webhook changes Pods, faults of placement and images only warn"
     )
-    return Diagnosis("warn", "rehearsal", fact, f"{UPDATE_RIGHTS} To do without, set rehearse: false in the policy.")
+    fix = f"{_how_to_grant('rehearsal')}\nTo do without, set rehearse: false in the policy."
+    return Diagnosis("warn", "rehearsal", fact, fix)
 
 
 def _rehearsal_problem(api: Api, account: Account, namespace: str) -> Diagnosis | None:
@@ -67,7 +68,7 @@ def examine_healing(api: Api, account: Account) -> Diagnosis:
     if tried and (may_watch or tried.status == "fail"):
         return tried
     fact = f"{account} may not watch and patch Pods, so one that misses a toleration during an outage stays Pending"
-    return Diagnosis("warn", "healing", fact, UPDATE_RIGHTS)
+    return Diagnosis("warn", "healing", fact, _how_to_grant("healing"))
 
 
 def _try_healing(api: Api, account: Account) -> Diagnosis:
@@ -105,6 +106,10 @@ def _some_pod(api: Api, fields: str) -> Json | None:
 
 def _is_from_guard(error: ApiError, right: str) -> bool:
     return f"ValidatingAdmissionPolicy 'willrun-{right}'" in str(error)
+
+
+def _how_to_grant(right: str) -> str:
+    return f"Upgrade the chart with {right}.enabled=true, or apply manifests/rbac.yaml."
 
 
 def _unguarded(right: str, fact: str) -> Diagnosis:

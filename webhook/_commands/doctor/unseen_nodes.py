@@ -49,7 +49,7 @@ def examine_capacity(api: Api, policy: Policy) -> Diagnosis:
     if isinstance(capacity, Unknown):
         return Diagnosis("warn", "capacity", "it cannot be examined from here, since the node pools cannot be listed")
     if not capacity.unseen:
-        return Diagnosis("ok", "capacity", "the nodes and the known pools are all there is, so a misfit is proven")
+        return Diagnosis("ok", "capacity", "willrun sees every node and pool, so it can prove that none fits a Pod")
     fact = f"{capacity.unseen} may add nodes that willrun cannot see, so most placement findings only warn"
     if policy.capacity == "elastic" or capacity.unseen in _MADE_TO_ORDER:
         return Diagnosis("ok", "capacity", fact)
