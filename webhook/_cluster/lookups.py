@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from functools import partial
 from typing import Any
 
 import orjson
@@ -13,7 +13,8 @@ from cachetools import TTLCache
 
 from webhook._cluster.api import METADATA_ONLY, Api, ApiError
 from webhook._cluster.trim import trim
-from webhook._facts.queries import SAMPLE_SIZE, Get, List, MayRead, Query
+from webhook._facts.queries import SAMPLE_SIZE, Get, List, Listing, MayRead, Query
+from webhook._facts.selections import outline
 from webhook._model.kinds import ACCESS_REVIEW, CONFIG_MAP, SECRET
 from webhook._model.knowledge import Cause, Unknown
 from webhook._model.objects import Json, dig
@@ -21,8 +22,12 @@ from webhook._model.objects import Json, dig
 # Long enough that a burst of Pods shares its look-ups, short enough that nobody notices.
 _REMEMBER_SECONDS = 2
 _REMEMBER_OBJECTS = 4096
+# Long enough that `check` and `audit` read a namespace's workloads once. A review always asks afresh.
+_OUTLINE_SECONDS = 60
+_MOST_OUTLINES = 20_000
 _THREADS = 16
-_MOST_PAGES = 25
+_OUTLINE_THREADS = 3  # Their own, so that a look-up on which a denial rests never queues behind them.
+_MOST_OBJECTS = 5000
 _NEVER_LISTED = Unknown(Cause.SKIPPED, "Secrets are read only by name")
 
 _log = logging.getLogger(__name__)
@@ -32,40 +37,47 @@ class Lookups:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._pool = ThreadPoolExecutor(_THREADS, "lookup")
+        self._outline_pool = ThreadPoolExecutor(_OUTLINE_THREADS, "outlines")
         self._lock = threading.Lock()
         self._recent: TTLCache[Query, tuple[Any]] = TTLCache(_REMEMBER_OBJECTS, _REMEMBER_SECONDS, getsizeof=_weight)
+        self._outlines: TTLCache[Query, tuple[Any]] = TTLCache(_MOST_OUTLINES, _OUTLINE_SECONDS, getsizeof=_weight)
+        self._unsent: dict[Query, tuple[Future[Any], float]] = {}
 
     def recall(self, query: Query) -> tuple[Any] | None:
         if isinstance(query, List) and query.kind is SECRET:
             return (_NEVER_LISTED,)
         with self._lock:
-            return self._recent.get(query)
+            return self._recent.get(query) or self._outlines.get(query)
 
     def ask(self, query: Get | List | MayRead, deadline: float) -> Future[Any]:
-        return self.submit(lambda timeout: self._fetch_and_remember(query, timeout), deadline)
+        """Equal questions share a call that has not been sent yet. One that is under way may miss a newer object."""
+        with self._lock:
+            if query in self._unsent:
+                future, earlier = self._unsent[query]
+                deadline = max(deadline, earlier)
+            else:
+                future = (self._outline_pool if _wants_outlines(query) else self._pool).submit(self._send, query)
+            self._unsent[query] = (future, deadline)
+        return future
 
     def submit(self, work: Callable[[float], Any], deadline: float) -> Future[Any]:
         """Run `work` with the seconds that are left. What waited past its deadline is dropped unsent."""
+        return self._pool.submit(_run, work, deadline)
 
-        def run() -> Any:
-            if (left := deadline - time.monotonic()) <= 0:
-                return Unknown(Cause.TIMEOUT, "the API server is slow")
-            try:
-                return work(left)
-            except Exception:
-                _log.exception("a look-up failed")
-                return Unknown(Cause.INTERNAL, "a look-up failed inside willrun")
-
-        return self._pool.submit(run)
+    def _send(self, query: Get | List | MayRead) -> Any:
+        with self._lock:
+            _, deadline = self._unsent.pop(query)
+        return _run(partial(self._fetch_and_remember, query), deadline)
 
     def _fetch_and_remember(self, query: Get | List | MayRead, timeout: float) -> Any:
         try:
             answer = self._may_read(query, timeout) if isinstance(query, MayRead) else self._read(query, timeout)
         except ApiError as error:
             answer = error.unknown(ACCESS_REVIEW if isinstance(query, MayRead) else query.kind)
-        if _weight((answer,)) <= _REMEMBER_OBJECTS:
+        memory = self._outlines if _wants_outlines(query) and not _is_passing(answer) else self._recent
+        if _weight((answer,)) <= memory.maxsize:
             with self._lock:
-                self._recent[query] = (answer,)
+                memory[query] = (answer,)
         return answer
 
     def _read(self, query: Get | List, timeout: float) -> Any:
@@ -93,11 +105,12 @@ class Lookups:
             timeout=timeout,
         )
         found: list[Json] = []
-        for page in islice(pages, _MOST_PAGES):
-            found += (trim(kind, item) for item in page["items"])
+        for page in pages:
+            found += map(outline if query.outlines else partial(trim, kind), page["items"])
             if not page["metadata"].get("continue") or (query.sample and found):
-                return tuple(found)
-            if time.monotonic() > deadline:
+                return Listing(found)
+            left = page["metadata"].get("remainingItemCount") or 1
+            if len(found) + left > (query.most or _MOST_OBJECTS) or time.monotonic() > deadline:
                 break
         return Unknown(Cause.OVERLOADED, f"there are too many {kind.plural} to read")
 
@@ -112,6 +125,24 @@ class Lookups:
         }
         answer = self._api.request("POST", self._api.path(ACCESS_REVIEW), body=review, timeout=timeout)
         return dig(answer, "status", "allowed") is True
+
+
+def _run(work: Callable[[float], Any], deadline: float) -> Any:
+    if (left := deadline - time.monotonic()) <= 0:
+        return Unknown(Cause.TIMEOUT, "the API server is slow")
+    try:
+        return work(left)
+    except Exception:
+        _log.exception("a look-up failed")
+        return Unknown(Cause.INTERNAL, "a look-up failed inside willrun")
+
+
+def _wants_outlines(query: Query) -> bool:
+    return isinstance(query, List) and query.outlines
+
+
+def _is_passing(answer: object) -> bool:
+    return isinstance(answer, Unknown) and answer.cause not in (Cause.FORBIDDEN, Cause.OVERLOADED)
 
 
 def _weight(answer: tuple[Any]) -> int:

@@ -63,8 +63,7 @@ class ObjectStore:
         if query.name and any(name_of(obj) != query.name for obj in found):
             found = tuple(obj for obj in found if name_of(obj) == query.name)
         if query.labels:
-            wanted = {tuple(pair.split("=", 1)) for pair in query.labels.split(",")}
-            found = tuple(obj for obj in found if wanted <= labels_of(obj).items())
+            found = _labelled(found, query.labels)
         return found[:SAMPLE_SIZE] if query.sample else found
 
     def _all_in(self, namespace: str) -> tuple[Json, ...]:
@@ -125,6 +124,18 @@ class NodeStore:
             for name in before:
                 if not self._image_counts[name]:
                     del self._image_counts[name]
+
+
+def _labelled(objects: tuple[Json, ...], selector: str) -> tuple[Json, ...]:
+    """The same tuple where all of them match, so that what is remembered by its identity still holds."""
+    found = objects
+    for requirement in selector.split(","):
+        key, equals, value = requirement.removeprefix("!").partition("=")
+        if equals:
+            found = tuple(obj for obj in found if labels_of(obj).get(key) == value)
+        else:
+            found = tuple(obj for obj in found if (key in labels_of(obj)) != requirement.startswith("!"))
+    return objects if len(found) == len(objects) else found
 
 
 def _images_of(node: Json) -> tuple[str, ...]:

@@ -30,9 +30,11 @@ class List(NamedTuple):
 
     kind: Kind
     namespace: str = ""
-    labels: str = ""  # key=value,key=value
+    labels: str = ""  # Any of key=value, key and !key, with commas between.
     name: str = ""
     sample: bool = False  # A few will do.
+    most: int = 0  # Where it takes a look-up, more than this many are unknown.
+    outlines: bool = False  # Of workloads: what `selections.outline` keeps will do, and so will a minute's age.
 
 
 class Listing(tuple[Json, ...]):

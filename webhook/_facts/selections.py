@@ -1,14 +1,21 @@
 """Matching budgets and workloads without comparing every pair, which would make `check` and `audit` quadratic."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from webhook._facts.queries import Listing
-from webhook._model.objects import Json, dig, labels_of, selects
+from webhook._model.objects import Json, dig, labels_of, name_of, selects
 
 _Objects = tuple[Json, ...]
 _Label = tuple[str, str]
 _Index = Mapping[_Label | None, list[Json]]
+
+
+def outline(workload: Json) -> Json:
+    """All that a budget needs of a workload."""
+    metadata = {field: workload["metadata"].get(field) for field in ("name", "namespace", "ownerReferences")}
+    spec = {"replicas": dig(workload, "spec", "replicas"), "template": {"metadata": {"labels": _pod_labels(workload)}}}
+    return {"apiVersion": workload["apiVersion"], "kind": workload["kind"], "metadata": metadata, "spec": spec}
 
 
 def budgets_over(workload: Json, budgets: _Objects) -> list[Json]:
@@ -19,10 +26,18 @@ def budgets_over(workload: Json, budgets: _Objects) -> list[Json]:
     return [budget for budget in candidates if _covers(budget, workload)]
 
 
-def workloads_under(budget: Json, workloads: _Objects) -> list[Json]:
+def workloads_under(budget: Json, workloads: _Objects) -> Iterator[Json]:
     index = _remembered(workloads, _by_pod_label) if workloads else {}
     candidates = min((index.get(label, []) for label in _required_labels(budget)), key=len, default=workloads)
-    return [workload for workload in candidates if _covers(budget, workload)]
+    return (workload for workload in candidates if _covers(budget, workload))
+
+
+def may_overlap(budget: Json, other: Json) -> bool:
+    """False where the two want different values of one label, or are one budget."""
+    wanted = dict(_required_labels(other))
+    return name_of(budget) != name_of(other) and all(
+        wanted.get(key, value) == value for key, value in _required_labels(budget)
+    )
 
 
 def _covers(budget: Json, workload: Json) -> bool:
@@ -46,7 +61,9 @@ def _by_pod_label(workloads: _Objects) -> _Index:
 
 
 def _pod_labels(workload: Json) -> dict[str, str]:
-    return labels_of(dig(workload, "spec", "template") or {})
+    return labels_of(
+        dig(workload, "spec", "template") or dig(workload, "spec", "jobTemplate", "spec", "template") or {}
+    )
 
 
 def _required_labels(budget: Json) -> list[_Label]:
