@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple, Protocol
 
+from webhook._facts.dry_runs import Rehearse
 from webhook._facts.node_index import NodeIndex
 from webhook._model.image_names import ImageName
 from webhook._model.kinds import Kind
@@ -56,7 +57,7 @@ class IsCurrent(NamedTuple):
     kind: Kind
 
 
-Query = Get | List | MayRead | IsCurrent
+Query = Get | List | MayRead | IsCurrent | Rehearse
 
 
 class ClusterSource(Protocol):
