@@ -8,17 +8,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import cli, large_workloads, live, throughput
-from testbed import ROOT, SetupError
+from testbed import SetupError
 from testbed.registry import Registry
 
-
-def _throughput(folder: Path, registry: Registry) -> None:
-    results = throughput.measure(folder, registry)
-    throughput.report(results)
-    throughput.plot(results, ROOT / "docs/throughput.svg")
-
-
-PARTS = {"throughput": _throughput, "large": large_workloads.measure, "cli": cli.measure, "live": live.measure}
+PARTS = {"throughput": throughput.measure, "large": large_workloads.measure, "cli": cli.measure, "live": live.measure}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("make bench", description=__doc__)

@@ -1,6 +1,7 @@
 """A bounded load from wrk, and the reviews that it sends."""
 
 import json
+import os
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ WORKERS = 2
 class Load:
     per_second: float
     p99_ms: float
+    requests: int
 
 
 def push_images(registry: Registry) -> list[str]:
@@ -32,6 +34,16 @@ def write_reviews(path: Path, images: Sequence[str], nodes: int) -> Path:
     reviews = (admission_review(data.workload(number, images, nodes)) for number in range(REVIEWS))
     path.write_text("".join(json.dumps(review, separators=(",", ":")) + "\n" for review in reviews))
     return path
+
+
+def process_and_children(pid: int) -> list[int]:
+    return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+
+
+def cpu_seconds(pid: int) -> float:
+    """What a server and its workers have used so far, in user and kernel mode."""
+    stats = (Path(f"/proc/{one}/stat").read_text().rpartition(")")[2].split() for one in process_and_children(pid))
+    return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
 
 
 def run_load(url: str, reviews: Path, seconds: int) -> Load:

@@ -15,9 +15,10 @@ end
 function done(summary, latency)
   local errors = summary.errors
   io.write(string.format(
-    '{"per_second": %f, "p99_ms": %f, "errors": %d}\n',
+    '{"per_second": %f, "p99_ms": %f, "requests": %d, "errors": %d}\n',
     summary.requests / summary.duration * 1e6,
     latency:percentile(99) / 1000,
+    summary.requests,
     errors.connect + errors.read + errors.write + errors.status + errors.timeout
   ))
 end

@@ -1,18 +1,18 @@
-"""Reviews a second: willrun against OPA and against an empty route, at each cluster size."""
+"""Reviews a second: willrun against OPA with its store tuned, at each cluster size."""
 
 import json
 import socket
 import statistics
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import urllib3
 
 from benchmarks import data
-from benchmarks.load import REVIEWS, WORKERS, Load, push_images, run_load, write_reviews
-from testbed import SetupError
+from benchmarks.load import REVIEWS, WORKERS, cpu_seconds, push_images, run_load, write_reviews
+from testbed import ROOT, SetupError
 from testbed.processes import LOOPBACK, Process, free_port
 from testbed.registry import Registry
 from testbed.tools import program
@@ -20,27 +20,36 @@ from testbed.willrun import Willrun
 from webhook._model.objects import Json
 
 SIZES = (20, 100, 1000, 5000)
-WILLRUN, OPA, TUNED_OPA, EMPTY = "willrun", "OPA", "OPA, tuned", "Empty route"
-# The servers take turns, so that a slow minute of the machine falls on all of them.
-ROUNDS, SECONDS = 5, 4
-
-Report = dict[int, dict[str, Load]]
+WILLRUN, OPA = "willrun", "OPA, tuned"
+# The servers take turns, so that a slow minute of the machine falls on both.
+ROUNDS, SECONDS = 3, 4
 
 
-def measure(folder: Path, registry: Registry) -> Report:
+class Figures(NamedTuple):
+    per_second: float
+    p99_ms: float
+    cpu_us: float  # For one review.
+
+
+Report = dict[int, dict[str, Figures]]
+
+
+def measure(folder: Path, registry: Registry) -> None:
     images = push_images(registry)
-    return {size: _measure_size(folder, registry, images, size) for size in SIZES}
+    results = {size: _measure_size(folder, registry, images, size) for size in SIZES}
+    report(results)
+    plot(results, ROOT / "docs/throughput.svg")
 
 
 def report(results: Report) -> None:
-    names = (WILLRUN, OPA, TUNED_OPA, EMPTY)
-    print(f"| Nodes | {' | '.join(names)} | Over OPA | Over OPA, tuned | Of the empty route |\n{'|--:' * 8}|")
-    for size, loads in results.items():
-        ours, opa, tuned, empty = (loads[name].per_second for name in names)
-        cells = " | ".join(f"{loads[name].per_second:,.0f} ({loads[name].p99_ms:.0f})" for name in names)
-        print(f"| {size:,} | {cells} | {ours / opa:.1f}x | {ours / tuned:.1f}x | {ours / empty:.0%} |")
-    scaling = results[SIZES[-1]][WILLRUN].per_second / results[SIZES[0]][WILLRUN].per_second
-    print(f"\nAt {SIZES[-1]:,} nodes, willrun keeps {scaling:.0%} of its rate at {SIZES[0]}.\n", flush=True)
+    print(f"| Nodes | {WILLRUN} | {OPA} | Ratio | p99, willrun | p99, OPA | CPU, willrun | CPU, OPA |\n{'|--:' * 8}|")
+    for size, figures in results.items():
+        ours, opa = figures[WILLRUN], figures[OPA]
+        print(
+            f"| {size:,} | {ours.per_second:,.0f} | {opa.per_second:,.0f} | {ours.per_second / opa.per_second:.1f} "
+            f"| {ours.p99_ms:.1f} ms | {opa.p99_ms:.1f} ms | {ours.cpu_us:,.0f} µs | {opa.cpu_us:,.0f} µs |"
+        )
+    print(flush=True)
 
 
 def plot(results: Report, path: Path) -> None:
@@ -48,17 +57,19 @@ def plot(results: Report, path: Path) -> None:
 
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "willrun"})
     figure, axes = pyplot.subplots(figsize=(7, 3.6), layout="constrained")
-    for name, style in ((EMPTY, "k--"), (WILLRUN, "o-"), (OPA, "s-"), (TUNED_OPA, "^-")):
+    for name, style in ((WILLRUN, "o-"), (OPA, "s-")):
         axes.loglog(list(results), [loads[name].per_second for loads in results.values()], style, label=name)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
+    axes.yaxis.set_minor_formatter(ticker.NullFormatter())
+    axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     axes.set(xlabel="Nodes", ylabel="Reviews a second", xticks=list(results))
     axes.grid(alpha=0.3)
     axes.legend()
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
-def _measure_size(folder: Path, registry: Registry, images: Sequence[str], size: int) -> dict[str, Load]:
+def _measure_size(folder: Path, registry: Registry, images: Sequence[str], size: int) -> dict[str, Figures]:
     nodes = [data.node(number) for number in range(size)]
     state = folder / "state.json"
     state.write_text(json.dumps(data.as_list([*nodes, *data.namespaces()])))
@@ -66,27 +77,23 @@ def _measure_size(folder: Path, registry: Registry, images: Sequence[str], size:
     with (
         Willrun(cluster_state=state, policy={"registries": [registry.policy_entry]}, workers=WORKERS) as willrun,
         _opa(folder, nodes, willrun.certs) as opa,
-        _opa(folder, nodes, willrun.certs, "--optimize-store-for-read-speed") as tuned,
-        _empty_route(folder, willrun.certs) as empty,
     ):
-        urls = {WILLRUN: f"{willrun.url}/validate?timeout=5s", OPA: opa, TUNED_OPA: tuned, EMPTY: empty}
-        for name in (WILLRUN, OPA, TUNED_OPA):
-            _check_verdicts(name, urls[name], reviews, willrun.ca)
-        rounds = [{name: _warm_load(url, reviews) for name, url in urls.items()} for _ in range(ROUNDS)]
+        servers = {WILLRUN: (f"{willrun.url}/validate?timeout=5s", willrun.process.pid), OPA: opa}
+        for name, (url, _) in servers.items():
+            _check_verdicts(name, url, reviews, willrun.ca)
+        rounds = [{name: _turn(*server, reviews) for name, server in servers.items()} for _ in range(ROUNDS)]
         if unknowns := willrun.metric("willrun_unknowns_total"):
             raise SetupError(f"willrun left {unknowns:g} things unchecked, so its figure does not count")
     return {
-        name: Load(
-            statistics.median(loads[name].per_second for loads in rounds),
-            statistics.median(loads[name].p99_ms for loads in rounds),
-        )
-        for name in urls
+        name: Figures(*map(statistics.median, zip(*(turns[name] for turns in rounds), strict=True))) for name in servers
     }
 
 
-def _warm_load(url: str, reviews: Path) -> Load:
-    run_load(url, reviews, 1)  # willrun's image cache has expired while the others had their turn.
-    return run_load(url, reviews, SECONDS)
+def _turn(url: str, pid: int, reviews: Path) -> Figures:
+    run_load(url, reviews, 1)  # willrun's image cache has expired while OPA had its turn.
+    before = cpu_seconds(pid)
+    load = run_load(url, reviews, SECONDS)
+    return Figures(load.per_second, load.p99_ms, (cpu_seconds(pid) - before) / load.requests * 1e6)
 
 
 def _check_verdicts(name: str, url: str, reviews: Path, ca: Path) -> None:
@@ -101,38 +108,25 @@ def _check_verdicts(name: str, url: str, reviews: Path, ca: Path) -> None:
 
 
 @contextmanager
-def _opa(folder: Path, nodes: list[Json], certs: Path, *flags: str) -> Iterator[str]:
-    """It is given only the two fields that its policy reads."""
+def _opa(folder: Path, nodes: list[Json], certs: Path) -> Iterator[tuple[str, int]]:
+    """Its URL and process ID. It is given only the two fields that its policy reads."""
     facts, port = folder / "opa.json", free_port()
     slim = [{"labels": node["metadata"]["labels"], "taints": node["spec"]["taints"]} for node in nodes]
     facts.write_text(json.dumps({"nodes": slim}))
     command: list[str | Path] = [
         *(program("opa"), "run", "--server", f"--addr=https://{LOOPBACK}:{port}", "--log-level=error"),
         *(f"--tls-cert-file={certs / 'tls.crt'}", f"--tls-private-key-file={certs / 'tls.key'}"),
-        *("--skip-version-check", *flags, str(Path(__file__).with_name("placement.rego")), str(facts)),
+        *("--skip-version-check", "--optimize-store-for-read-speed", Path(__file__).with_name("placement.rego"), facts),
     ]
-    with _serving(command, folder / "opa.log", port):
-        yield f"https://{LOOPBACK}:{port}/"
 
-
-@contextmanager
-def _empty_route(folder: Path, certs: Path) -> Iterator[str]:
-    port = free_port()
-    arguments = map(str, (port, WORKERS, certs / "tls.crt", certs / "tls.key"))
-    with _serving([sys.executable, "-m", "benchmarks.empty_route", *arguments], folder / "empty.log", port):
-        yield f"https://{LOOPBACK}:{port}/validate?timeout=5s"
-
-
-@contextmanager
-def _serving(command: Sequence[str | Path], log: Path, port: int) -> Iterator[None]:
     def is_listening() -> bool:
         with socket.socket() as probe:
             return probe.connect_ex((LOOPBACK, port)) == 0
 
-    process = Process(command, log)
+    process = Process(command, folder / "opa.log")
     process.start()
     try:
         process.wait_until(is_listening)
-        yield
+        yield f"https://{LOOPBACK}:{port}/", process.pid
     finally:
         process.stop()

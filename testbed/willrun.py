@@ -119,6 +119,9 @@ class Willrun:
     def stop(self) -> None:
         """As a crash would. For a graceful stop, use `process.stop(grace)`."""
         self.process.stop()
+        self.forget_connections()
+
+    def forget_connections(self) -> None:
         self._http.clear()
 
     def get(self, path: str) -> urllib3.BaseHTTPResponse:

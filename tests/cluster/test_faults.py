@@ -217,7 +217,7 @@ def test_a_crd_is_removed_and_installed_again(plane, server, under_load, image):
 
 
 @pytest.mark.parametrize("fault", [faulty_registry.hang, faulty_registry.drip])
-def test_a_slow_registry_with_more_requests_than_there_are_threads(server, under_load, front, image, fault):
+def test_a_slow_registry_with_many_requests_waiting_for_it(server, under_load, front, image, fault):
     answers = []
 
     def send(tag):
@@ -267,8 +267,9 @@ def test_a_worker_is_killed(plane, server, under_load, good_policy, image, confi
         (300, False, b""),
         (100, False, b"\x16\x03\x01"),
         (60, True, b"POST /validate HTTP/1.1\r\nHost: willrun\r\nContent-Length: 100\r\n\r\n{"),
+        (60, True, b"POST /validate HTTP/1.1\r\nHost: willrun\r\nContent-Length: 1000000\r\n\r\n{"),
     ],
-    ids=["silent", "half a hello", "half a body"],
+    ids=["silent", "half a hello", "half a body", "half a large body"],
 )
 def test_clients_connect_and_stall(server, under_load, image, clients, over_tls, sent):
     context = ssl.create_default_context(cafile=server.ca)

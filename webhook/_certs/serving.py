@@ -14,7 +14,7 @@ from webhook._certs.controller import CertificateController
 from webhook._certs.issuing import CertificateError
 from webhook._cluster.api import Api
 
-__all__ = ["CertificateError", "FileCertificate", "ManagedCertificate", "ServingCertificate"]
+__all__ = ["CertificateError", "FileCertificate", "ManagedCertificate", "NoCertificate", "ServingCertificate"]
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +34,19 @@ class ServingCertificate(Protocol):
 class _Loaded:
     context: ssl.SSLContext
     expires_at: float
+
+
+class NoCertificate:
+    """For a server that sees to TLS by itself."""
+
+    def start(self) -> None:
+        pass
+
+    def context(self) -> None:
+        pass
+
+    def expires_at(self) -> None:
+        pass
 
 
 class FileCertificate:

@@ -100,7 +100,7 @@ class Api:
 
         Discovery is open to every account, so this tells "absent" from "forbidden".
         """
-        for version in kind.versions:
+        for version in kind.versions or self._versions_of(kind.group, timeout):
             try:
                 served = self.request("GET", _root(kind, version), timeout=timeout)
             except ApiError as error:
@@ -113,7 +113,7 @@ class Api:
         return None
 
     def path(self, kind: Kind, namespace: str = "", name: str = "") -> str:
-        steps = [_root(kind, self._versions.get(kind, kind.versions[0]))]
+        steps = [_root(kind, self._versions.get(kind) or kind.versions[0])]
         if kind.namespaced and namespace:
             steps += ["namespaces", quote(namespace, safe="")]
         steps.append(kind.plural)
@@ -222,6 +222,18 @@ class Api:
             return orjson.loads(response.data), response.headers.getlist("Warning")
         except (urllib3.exceptions.HTTPError, OSError, orjson.JSONDecodeError) as error:
             raise self._failure(error) from error
+
+    def _versions_of(self, group: str, timeout: float) -> list[str]:
+        """The preferred one first."""
+        if not group:
+            return ["v1"]
+        try:
+            found = self.request("GET", f"/apis/{quote(group, safe='')}", timeout=timeout)
+        except ApiError as error:
+            if error.status == 404:
+                return []
+            raise
+        return list(dict.fromkeys(entry["version"] for entry in (found["preferredVersion"], *found["versions"])))
 
     def _open(
         self,

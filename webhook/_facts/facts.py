@@ -1,19 +1,20 @@
 """The facts of one request.
 
 Checks never wait. A question whose answer is not at hand gets PENDING, and the look-up starts in the background.
-`settle` waits for those look-ups together and evaluates again, until nothing is pending or time is up. So look-ups
+`rounds` waits for those look-ups together and evaluates again, until nothing is pending or time is up. So look-ups
 run side by side, each happens once, and one deadline bounds them all.
 """
 
 import time
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future, wait
-from threading import Semaphore
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 import orjson
 
+from webhook._facts.dry_runs import DryRun, Rehearse
 from webhook._facts.queries import ClusterSource, Get, IsCurrent, List, MayRead, answered
+from webhook._facts.waiting import Steps, Wait, run_blocking
 from webhook._model.image_facts import Content, ContentQuery, Image, ImageQuery, ImageSource
 from webhook._model.image_names import ImageName
 from webhook._model.kinds import Kind
@@ -32,28 +33,26 @@ _TOO_MANY = Unknown(Cause.OVERLOADED, f"the workload needs more than {MAX_LOOKUP
 
 class Facts:
     def __init__(
-        self, cluster: ClusterSource, images: ImageSource, deadline: float, *, strict: bool, patience: Semaphore
+        self, cluster: ClusterSource, images: ImageSource, deadline: float, *, strict: bool, patience: object = None
     ) -> None:
-        """`strict` is for a request that could be denied: "absent" is then never taken from a cache.
-
-        A request waits longer than one round only while it holds `patience`, so that a slow registry cannot tie up
-        every thread.
-        """
+        """`strict` is for a request that could be denied: "absent" is then never taken from a cache."""
         self.cluster = cluster
         self.deadline = deadline
         self._images = images
         self.strict = strict
-        self._patience = patience
         self._recalled: dict[Hashable, Any] = {}
         self._fetched: dict[Hashable, Any] = {}
         self._pending: dict[Hashable, Future[Any]] = {}
 
-    def settle(self, evaluate: Callable[[], _T]) -> _T:
+    def rounds(self, evaluate: Callable[[], _T]) -> Steps[_T]:
         while True:
             result = evaluate()
             if not self._pending:
                 return result
-            self._collect()
+            yield from self._collect()
+
+    def settle(self, evaluate: Callable[[], _T]) -> _T:
+        return run_blocking(self.rounds(evaluate))
 
     def get(self, kind: Kind, namespace: str, name: str, *, fresh: bool = False) -> Json | Unknown | None:
         query = Get(kind, namespace if kind.namespaced else "", name)
@@ -71,6 +70,10 @@ class Facts:
 
     def may_read(self, user: Json | None, what: Get) -> bool:
         return user is None or self._answer(self.cluster, MayRead(orjson.dumps(user), what), False) is True
+
+    def rehearse(self, query: Rehearse) -> DryRun | Unknown:
+        answer: DryRun | Unknown = self._answer(self.cluster, query, False)
+        return answer
 
     def staleness(self, *kinds: Kind) -> Unknown | None:
         """Why the caches of these kinds cannot be vouched for, if so. Ask before resting a denial on them."""
@@ -119,17 +122,13 @@ class Facts:
         self._pending[query] = future
         return PENDING
 
-    def _collect(self) -> None:
+    def _collect(self) -> Steps[None]:
         """Wait until there is news: some answers, or the deadline."""
-        if not self._wait_one_round():
-            if self._patience.acquire(blocking=False):
-                try:
-                    while time.monotonic() < self.deadline and not self._wait_one_round():
-                        pass
-                finally:
-                    self._patience.release()
-            else:
-                self.deadline = 0
+        futures = tuple(self._pending.values())
+        while (left := self.deadline - time.monotonic()) > 0:
+            yield Wait(futures, min(left, _ROUND_SECONDS))
+            if any(future.done() for future in futures):
+                break
         is_late = time.monotonic() >= self.deadline
         for query, future in tuple(self._pending.items()):
             if future.done() or is_late:
@@ -137,7 +136,3 @@ class Facts:
                 del self._pending[query]
                 if isinstance(query, IsCurrent):  # The cache may have caught up meanwhile.
                     self._recalled.pop(List(query.kind), None)
-
-    def _wait_one_round(self) -> bool:
-        left = max(0, self.deadline - time.monotonic())
-        return bool(wait(self._pending.values(), min(left, _ROUND_SECONDS)).done)

@@ -8,6 +8,7 @@ from webhook._cluster.events import Event
 from webhook._engine import messages
 from webhook._engine.decisions import Judgement, Mutation
 from webhook._engine.engine import Engine
+from webhook._facts.waiting import Steps
 from webhook._model.findings import Finding
 from webhook._model.knowledge import Cause, Unknown, why_failed
 from webhook._model.objects import annotations_of
@@ -33,7 +34,7 @@ class Hooks:
         self._metrics = metrics
         self._emit = emit
 
-    def answer(self, hook: Hook, review: Review, deadline: float) -> Answer:
+    def answer(self, hook: Hook, review: Review, deadline: float) -> Steps[Answer]:
         """Never raises: whatever goes wrong, the request is admitted as it is."""
         uid, request = review.uid, review.request
         if request is None:
@@ -44,8 +45,10 @@ class Hooks:
             return "allowed", write_review(uid, warnings=[f"willrun: /{hook} answered"])
         try:
             if hook == "mutate":
-                return self._mutated(uid, request, self._engine.mutate(request, deadline))
-            return self._judged(uid, request, self._engine.validate(request, deadline))
+                mutating = self._engine.begin_mutation(request, deadline)
+                return self._mutated(uid, request, (yield from mutating.facts.rounds(mutating.evaluate)))
+            judging = self._engine.begin_validation(request, deadline)
+            return self._judged(uid, request, (yield from judging.facts.rounds(judging.evaluate)))
         except MalformedError:
             return "malformed", write_review(uid)  # The API server has better words for it.
         except Exception as error:

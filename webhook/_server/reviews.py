@@ -36,6 +36,8 @@ def read_review(body: bytes) -> Review:
         if body.count(b"{") + body.count(b"[") > MAX_DEPTH:
             orjson.dumps(review)  # The cheapest test of depth that there is.
     except orjson.JSONDecodeError as error:
+        if "memory" in error.msg:  # orjson has no other way to say so.
+            raise MemoryError from None
         is_deep = "depth" in error.msg or "recursion" in error.msg
         raise NotAReviewError(_too_deep() if is_deep else f"the body is not JSON: {error.msg} at {error.pos}") from None
     except orjson.JSONEncodeError:

@@ -3,34 +3,28 @@
 import gc
 import logging
 import os
-import ssl
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from flask import Flask
 from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 from prometheus_client.multiprocess import mark_process_dead
 
-from webhook._engine.engine import MOST_WAITING
 from webhook._server.app import create_app
+from webhook._server.front import Front
 from webhook._server.logs import JsonHandler
 from webhook._server.service import DRAINING_FILE, Service
 from webhook._server.settings import Sources
 from webhook._server.worker import Worker
 
-# A worker takes no connection until its caches are filled, so that those which are ready get the traffic.
-_WARM_UP_SECONDS = 10
-
 
 class _JsonLogger(Logger):  # type: ignore[misc]
+    access_log_enabled = False  # Decisions are logged instead.
+
     def setup(self, cfg: Any) -> None:
         self.error_log.setLevel(logging.INFO)
         self.error_log.propagate = True
-
-    def access(self, *_: Any) -> None:
-        """Decisions are logged instead."""
 
 
 def gunicorn_settings(host: str, port: int, workers: int) -> dict[str, Any]:
@@ -38,9 +32,9 @@ def gunicorn_settings(host: str, port: int, workers: int) -> dict[str, Any]:
         "bind": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
         "workers": workers,
         "worker_class": Worker,
-        "threads": MOST_WAITING + 16,
         # Longer than the API server keeps an idle connection, so that it is never we who close one in use.
         "keepalive": 120,
+        "certfile": os.devnull,  # Only so that the log says https. The certificate comes from `ssl_context`.
         "graceful_timeout": 15,
         "logger_class": _JsonLogger,
         "control_socket_disable": True,
@@ -49,7 +43,7 @@ def gunicorn_settings(host: str, port: int, workers: int) -> dict[str, Any]:
 
 
 class Server(BaseApplication):  # type: ignore[misc]
-    def __init__(self, settings: dict[str, Any], load: Callable[[], Flask]) -> None:
+    def __init__(self, settings: dict[str, Any], load: Callable[[], Front]) -> None:
         self._settings = settings
         self._load = load
         super().__init__()
@@ -58,7 +52,7 @@ class Server(BaseApplication):  # type: ignore[misc]
         for name, value in self._settings.items():
             self.cfg.set(name, value)
 
-    def load(self) -> Flask:
+    def load(self) -> Front:
         return self._load()
 
 
@@ -68,25 +62,19 @@ def serve(sources: Sources, shared: Path, host: str, port: int, workers: int) ->
     DRAINING_FILE.unlink(missing_ok=True)  # Its volume outlives a container that is restarted.
     service: Service  # One in each worker, made after the fork.
 
-    def load() -> Flask:
+    def load() -> Front:
         nonlocal service
         service = Service(sources, shared)
-        service.wait_until_ready(_WARM_UP_SECONDS)
+        service.wait_until_ready()
         gc.freeze()  # Spares every later collection a walk over the caches.
-        return create_app(service)
-
-    def ssl_context(config: Any, default: Any) -> ssl.SSLContext:
-        if context := service.certificate.context():
-            return context
-        raise ConnectionError("there is no certificate to serve yet")
+        return Front(service, create_app(service))
 
     def pre_request(worker: Any, request: Any) -> None:
         if service.is_draining:
-            request.force_close()
+            request.must_close = True
 
     settings = gunicorn_settings(host, port, workers) | {
-        "certfile": os.devnull,  # Turns TLS on. The certificate itself comes from the hook.
-        "ssl_context": ssl_context,
+        "ssl_context": lambda config, default: service.certificate.context(),
         "pre_request": pre_request,
         "child_exit": lambda arbiter, worker: mark_process_dead(worker.pid),  # type: ignore[no-untyped-call]
     }

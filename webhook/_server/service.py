@@ -25,6 +25,7 @@ from webhook._server.settings import Sources
 # The Pod's preStop hook creates this, so that callers let go of their connections before the server stops.
 DRAINING_FILE = Path(tempfile.gettempdir(), "willrun-draining")
 _TICK_SECONDS = 0.5
+_WARM_UP_SECONDS = 10
 
 
 class Service:
@@ -53,9 +54,10 @@ class Service:
         self.hooks = Hooks(engine, self.metrics, self._emit)
         repeat("upkeep", self._tick, pause=_TICK_SECONDS)
 
-    def wait_until_ready(self, seconds: float) -> None:
-        give_up = time.monotonic() + seconds
-        while (self._waiting_for() or not self.certificate.context()) and time.monotonic() < give_up:
+    def wait_until_ready(self) -> None:
+        """A worker takes no connection until its caches are filled, so that those which are ready get the traffic."""
+        give_up, is_managed = time.monotonic() + _WARM_UP_SECONDS, isinstance(self.certificate, ManagedCertificate)
+        while (self._waiting_for() or (is_managed and not self.certificate.context())) and time.monotonic() < give_up:
             time.sleep(0.02)
         self.update_gauges()
 

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from webhook._certs.serving import FileCertificate
+from webhook._certs.serving import FileCertificate, ServingCertificate
 from webhook._cluster.api import Api
 from webhook._cluster.snapshot_source import Snapshot, read_snapshot
 from webhook._policy.parse import read_policy
@@ -18,7 +18,7 @@ class Sources:
     namespace: str
     policy: Policy | None  # None to follow the ConfigMap.
     requires_policy: bool  # Whether a missing ConfigMap means audit, and not the defaults.
-    certificate: FileCertificate | None  # None to manage one in the cluster.
+    certificate: ServingCertificate | None  # None to manage one in the cluster.
 
 
 def read_sources(

@@ -1,114 +1,134 @@
-"""Gunicorn's threaded worker, made to share connections evenly, and safe from clients that stall.
+"""Gunicorn's ASGI worker, with its own way of taking and ending connections.
 
-The stock worker gives each new connection a thread for five seconds, a half-sent request one for ever, and closes
-connections on its main loop, where it waits for the peer. A port scanner could so make every answer late.
+The stock worker reads its TLS context once, and serves plain text if there is none. Whichever one wakes first takes
+every connection that is waiting. A half-sent request may stay for ever, and an idle connection holds up a shutdown.
 """
 
-import selectors
+import asyncio
+import os
 import socket
+import ssl
 import time
-from concurrent.futures import Future
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
-from gunicorn.workers.gthread import ThreadWorker
+from gunicorn.asgi.protocol import ASGIProtocol
+from gunicorn.workers.gasgi import ASGIWorker
 
-_FIRST_BYTE_SECONDS = 10
-_RECEIVE_SECONDS = 5  # For the handshake, the headers and the body.
-_CROWDED_RECEIVE_SECONDS = 0.5  # When every thread is taken, and `_CROWD` of them by connections this slow.
-_CROWD = 8
+from webhook._server.answering import ARRIVED
+from webhook._server.front import Receive, Scope, Send
+
+_HANDSHAKE_SECONDS = 10
 _REQUEST_SECONDS = 30  # The API server's longest timeout.
-_SWEEP_SECONDS = 0.1
+_TICK_SECONDS = 0.2
 _YIELD_SECONDS = 0.001
 _MOST_BALANCED = 16  # With more connections than this, a burst must not wait.
 
 
-class Worker(ThreadWorker):  # type: ignore[misc]
+class Connection(ASGIProtocol):  # type: ignore[misc]
+    """Knows since when it has been idle, or since when its request has been arriving."""
+
+    def __init__(self, worker: "Worker", client: socket.socket, context: ssl.SSLContext) -> None:
+        super().__init__(worker)
+        self.app = self._serve
+        self.since = time.monotonic()
+        self.is_idle = True
+        self.has_been_answered = False
+        self._handshake = worker.loop.create_task(self._shake_hands(client, context))
+        worker.connections.add(self)
+
+    def data_received(self, data: bytes) -> None:
+        if self.is_idle:
+            self.is_idle, self.since = False, time.monotonic()
+        super().data_received(data)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.worker.connections.discard(self)
+        super().connection_lost(error)
+
+    def cut_off(self) -> None:
+        self.worker.connections.discard(self)
+        if self.transport:
+            self.transport.abort()
+        else:
+            self._handshake.cancel()
+
+    async def _shake_hands(self, client: socket.socket, context: ssl.SSLContext) -> None:
+        try:
+            await self.worker.loop.connect_accepted_socket(
+                lambda: self, client, ssl=context, ssl_handshake_timeout=_HANDSHAKE_SECONDS
+            )
+        except OSError:
+            self.worker.connections.discard(self)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope[ARRIVED] = self.since
+        try:
+            await self.worker.asgi(scope, receive, send)
+        finally:
+            self.is_idle, self.has_been_answered, self.since = True, True, time.monotonic()
+
+
+class Worker(ASGIWorker):  # type: ignore[misc]
+    alive: bool
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._receiving: dict[Any, float] = {}
-        self._in_request: dict[Any, float] = {}
-        self._swept_at = 0.0
-        self._accept_at: float | None = None
+        self.connections: set[Connection] = set()
+        [listener] = self.sockets
+        self._listener: socket.socket = listener.sock
 
-    def accept(self, listener: Any) -> None:
-        """Each waits by how many connections it has, so the idlest gets there first.
+    def run(self) -> None:
+        self._listener.setblocking(False)
+        self.loop.run_until_complete(self._serve_until_stopped())
 
-        Connections last, and the stock worker that wakes first takes all that arrive together.
-        """
-        if self._accept_at is None and self.cfg.workers > 1 and 0 < self.nr_conns <= _MOST_BALANCED:
-            self._accept_at = time.monotonic() + self.nr_conns * _YIELD_SECONDS
-            super().set_accept_enabled(False)
+    async def _serve_until_stopped(self) -> None:
+        self._listen()
+        while self.alive and self.ppid == os.getppid():
+            self.notify()
+            self._cut_off_overdue()
+            await asyncio.sleep(_TICK_SECONDS)
+        self.alive = False
+        self.loop.remove_reader(self._listener)
+        self._listener.close()
+        give_up = time.monotonic() + self.cfg.graceful_timeout
+        while not all(connection.is_idle for connection in self.connections) and time.monotonic() < give_up:
+            await asyncio.sleep(_TICK_SECONDS)
+
+    def _listen(self) -> None:
+        if self.alive:
+            self.loop.add_reader(self._listener, self._take_turn)
+
+    def _take_turn(self) -> None:
+        """Each worker waits by how many connections it has, so the idlest gets there first. Connections last."""
+        if self.cfg.workers > 1 and len(self.connections) <= _MOST_BALANCED:
+            self.loop.remove_reader(self._listener)
+            self.loop.call_later(len(self.connections) * _YIELD_SECONDS, self._accept, 1)
         else:
-            super().accept(listener)
+            self._accept(_MOST_BALANCED)
 
-    def set_accept_enabled(self, enabled: bool) -> None:
-        if self._accept_at is not None and time.monotonic() >= self._accept_at:
-            self._accept_at = None
-            for listener in self.sockets if enabled else ():
-                super().accept(listener)
-        super().set_accept_enabled(enabled and self._accept_at is None)
-
-    def enqueue_req(self, conn: Any) -> None:
-        if conn.initialized or conn.data_ready:
-            super().enqueue_req(conn)
-            return
-        conn.timeout = time.monotonic() + _FIRST_BYTE_SECONDS
-        self.pending_conns.append(conn)
-        self.poller.register(conn.sock, selectors.EVENT_READ, partial(self.on_pending_socket_readable, conn))
-        if self.nr_conns >= self.worker_connections:  # The oldest silent one makes room.
-            self.pending_conns[0].timeout = 0
-
-    def handle(self, conn: Any) -> Any:
-        self._receiving[conn] = self._in_request[conn] = time.monotonic()
+    def _accept(self, most: int) -> None:
         try:
-            if not (keeps_alive := super().handle(conn)):
-                with suppress(OSError):
-                    conn.close(graceful=True)
-            return keeps_alive
-        finally:
-            self._receiving.pop(conn, None)
-            del self._in_request[conn]
-
-    def handle_request(self, req: Any, conn: Any) -> Any:
-        read = req.body.read
-
-        def read_body(size: int | None = None) -> Any:  # The app reads it in one call.
-            body = read(size)
-            self._receiving.pop(conn, None)
-            return body
-
-        req.body.read = read_body
-        try:
-            return super().handle_request(req, conn)
-        finally:
-            del req.body.read
-
-    def finish_request(self, conn: Any, fs: Future[Any]) -> None:
-        if fs.cancelled() or fs.exception() or fs.result():
-            super().finish_request(conn, fs)
+            with suppress(BlockingIOError, ConnectionError):
+                for _ in range(most if self.alive else 0):
+                    with self._listener.accept()[0] as client:
+                        self._take(client)
+        except Exception as error:  # Trying again at once would spin.
+            self.log.error("cannot take a connection: %r", error)
+            self.loop.remove_reader(self._listener)
+            self.loop.call_later(_TICK_SECONDS, self._listen)
         else:
-            self.nr_conns -= 1
+            self._listen()
 
-    def wait_for_and_dispatch_events(self, timeout: float) -> None:
-        if self._accept_at is not None:
-            timeout = max(0, self._accept_at - time.monotonic())
-        super().wait_for_and_dispatch_events(min(timeout, _SWEEP_SECONDS) if self._in_request else timeout)
+    def _take(self, client: socket.socket) -> None:
+        # Asked for each connection, since certificates are renewed.
+        if context := self.cfg.ssl_context(self.cfg, None):
+            if len(self.connections) >= self.worker_connections:
+                min(self.connections, key=lambda other: (other.has_been_answered, other.since)).cut_off()
+            Connection(self, socket.socket(fileno=client.detach()), context)
 
-    def murder_pending(self) -> None:
-        super().murder_pending()
+    def _cut_off_overdue(self) -> None:
         now = time.monotonic()
-        if now - self._swept_at < _SWEEP_SECONDS:
-            return
-        self._swept_at = now
-        stalled = _older(self._receiving, now - _CROWDED_RECEIVE_SECONDS)
-        if len(stalled) < _CROWD or len(self._in_request) < self.cfg.threads:
-            stalled = _older(self._receiving, now - _RECEIVE_SECONDS)
-        for conn in (*stalled, *_older(self._in_request, now - _REQUEST_SECONDS)):
-            with suppress(OSError):  # Below TLS, which belongs to the thread that this wakes.
-                socket.socket.shutdown(conn.sock, socket.SHUT_RDWR)
-
-
-def _older(started: dict[Any, float], moment: float) -> list[Any]:
-    return [conn for conn, since in started.copy().items() if since < moment]
+        for connection in tuple(self.connections):
+            if now - connection.since > (self.cfg.keepalive if connection.is_idle else _REQUEST_SECONDS):
+                connection.cut_off()

@@ -6,6 +6,7 @@ from kubernetes.config import incluster_config
 
 from testbed.faulty_registry import LoopbackServer, Reply
 from webhook._cluster.api import Api, ApiError, NoClusterError
+from webhook._model.kinds import custom_workload
 
 IN_CLUSTER = "https://127.0.0.1:1"
 
@@ -81,3 +82,22 @@ def test_a_refusal_keeps_what_its_status_says(tmp_path, reply, kept):
 
     error = raised.value
     assert (error.status, str(error), error.reason, error.details, error.causes) == (reply.status, *kept)
+
+
+@pytest.mark.parametrize(
+    ("group", "plural", "version"),
+    [("a.test", "both", "v2"), ("a.test", "old", "v1"), ("a.test", "none", None), ("b.test", "both", None)],
+)
+def test_a_kind_that_names_no_version_gets_the_most_preferred_that_serves_it(tmp_path, group, plural, version):
+    served = {
+        "/apis/a.test": {"preferredVersion": {"version": "v2"}, "versions": [{"version": "v1"}, {"version": "v2"}]},
+        "/apis/a.test/v1": {"resources": [{"name": "both"}, {"name": "old"}]},
+        "/apis/a.test/v2": {"resources": [{"name": "both"}]},
+    }
+    kind = custom_workload("Worker", group, plural, ())
+
+    with LoopbackServer(lambda asked: Reply.json(served[asked.target]) if asked.target in served else None) as server:
+        api = Api.connect(write_kubeconfig(tmp_path / "config", server.url))
+        assert api.version(kind) == version
+
+    assert not version or api.path(kind) == f"/apis/a.test/{version}/{plural}"

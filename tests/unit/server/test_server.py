@@ -15,28 +15,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from testbed import faulty_registry
-from testbed.objects import ARCH, WORKLOAD_KINDS, pod_spec, standard_nodes, to_yaml, workload
+from testbed.objects import ARCH, WORKLOAD_KINDS, pod_spec, workload
 from testbed.processes import LOOPBACK, wait_for
 from testbed.willrun import Willrun, admission_review
 from webhook._server.reviews import MAX_BODY_BYTES, MAX_DEPTH, seconds_to_spend
 
 HOOKS = ["/mutate", "/validate"]
 IMAGE = "app:1"
-SKIP_HUB = {"host": "docker.io", "skip": True}
 DOOMED = workload("Deployment", "web", IMAGE, nodeSelector={"pool": "gpu"})
-
-
-@pytest.fixture(scope="module")
-def state(tmp_path_factory):
-    path = tmp_path_factory.mktemp("state") / "nodes.yaml"
-    path.write_text(to_yaml(standard_nodes()))
-    return path
-
-
-@pytest.fixture(scope="module")
-def server(state):
-    with Willrun(cluster_state=state, policy={"registries": [SKIP_HUB]}, workers=2) as running:
-        yield running
 
 
 def connect(server):
@@ -250,7 +236,7 @@ def test_a_decision_that_matters_is_one_json_line_with_the_requests_uid(server):
     assert line["findings"][0]["check"] == "untolerated-taint"
 
 
-def test_a_request_in_flight_is_answered_before_the_server_stops(state, registry, image):
+def test_a_stopping_server_waits_for_a_request_in_flight_and_not_for_an_idle_connection(state, registry, image):
     with (
         faulty_registry.FaultyRegistry(registry) as front,
         Willrun(cluster_state=state, policy={"registries": [front.policy_entry]}) as stopping,
@@ -260,8 +246,12 @@ def test_a_request_in_flight_is_answered_before_the_server_stops(state, registry
         review = admission_review(workload("Pod", "web", front.name_of(image)))
         answer = pool.submit(stopping.post, "/validate?timeout=3s", review)
         wait_for(lambda: front.requests)
+        idle = connect(stopping)
+        idle.connect()
 
-        assert stopping.process.stop(grace=30) == 0
+        # Sooner than gunicorn would give up on the idle connection.
+        assert stopping.process.stop(grace=12) == 0
+        idle.close()
         assert answer.result().json()["response"]["allowed"]
         with pytest.raises(urllib3.exceptions.HTTPError):
             stopping.get("/healthz")
