@@ -22,11 +22,18 @@ if TYPE_CHECKING:
     required=True,
     type=click.Path(readable=False, allow_dash=True, path_type=Path),
 )
+@click.option("--render", is_flag=True, help="Render Helm charts and Kustomize overlays. It may fetch remote bases.")
+@click.option("--values", type=options.FILE, multiple=True, help="A values file for each rendered chart. Repeatable.")
+@click.option(
+    "--exclude", metavar="GLOB", multiple=True, help="Leave out the files and folders that match. Repeatable."
+)
+@click.option("--ignore-other-files", is_flag=True, help="Let a PATH hold no Kubernetes object, as in a commit hook.")
 @options.kubeconfig
 @options.context
 @options.cluster_state
 @click.option("--no-cluster", is_flag=True, help="Run only what needs no cluster, even if there is one.")
 @options.offline
+@options.no_rehearse
 @options.policy
 @options.policy_namespace
 @click.option("-n", "--namespace", metavar="NS", help="For objects that name none. Default: the kubeconfig's.")
@@ -35,11 +42,16 @@ if TYPE_CHECKING:
 @options.fail_on
 def check(
     paths: tuple[Path, ...],
+    render: bool,
+    values: tuple[Path, ...],
+    exclude: tuple[str, ...],
+    ignore_other_files: bool,
     kubeconfig: Path | None,
     context: str | None,
     cluster_state: Path | None,
     no_cluster: bool,
     offline: bool,
+    no_rehearse: bool,
     policy: Path | None,
     policy_namespace: str,
     namespace: str | None,
@@ -54,12 +66,15 @@ def check(
 
     \b
     willrun check deploy/
+    willrun check . --render --values prod.yaml
     helm template ./chart | willrun check - -n shop
     """
     options.refuse_together("--cluster-state", cluster_state, kubeconfig=kubeconfig, context=context)
     options.refuse_together(
         "--no-cluster", no_cluster, kubeconfig=kubeconfig, context=context, cluster_state=cluster_state
     )
+    if values and not render:
+        raise click.UsageError("--values is for Helm, so it needs --render")
     if Path("-") in paths and sys.stdin.isatty():
         raise click.UsageError("- reads standard input, and nothing is piped into it")
     # A snapshot is millions of objects that live to the end, and each collection would walk them all.
@@ -67,10 +82,10 @@ def check(
 
     from webhook._cli.output import finish
     from webhook._commands.check.as_applied import check_manifests
-    from webhook._commands.check.manifest_files import read_manifests
+    from webhook._commands.check.manifest_files import Selection, read_manifests
     from webhook._commands.sources import PolicyChoice, from_nothing, from_snapshot
 
-    manifests, choice = read_manifests(paths), PolicyChoice(policy, policy_namespace)
+    choice = PolicyChoice(policy, policy_namespace, rehearses=not no_rehearse)
     if cluster_state:
         sources = from_snapshot(cluster_state, choice)
     elif no_cluster:
@@ -78,6 +93,7 @@ def check(
     else:
         sources = _from_any_cluster(kubeconfig, context, choice)
     namespace = namespace or (sources.api.namespace if sources.api else "default")
+    manifests = read_manifests(Selection(paths, exclude, render, values, ignore_other_files), namespace)
     finish(check_manifests(manifests, sources, namespace, offline=offline, diff=diff), output, fail_on)
 
 

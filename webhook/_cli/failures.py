@@ -39,6 +39,8 @@ def _describe(error: Exception) -> str:
         error, ApiError | CertificateError | FileError | NoClusterError | OSError | CommandError | SnapshotError
     ):
         return str(error)
+    if isinstance(error, MemoryError):
+        return "willrun ran out of memory; give it more, or less to read at once"
     frame = traceback.extract_tb(error.__traceback__)[-1]
     # Without the error's own words, which may quote a Secret.
     return f"a bug in willrun, please report it: {type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"

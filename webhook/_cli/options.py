@@ -11,7 +11,11 @@ if TYPE_CHECKING:
 OWN_NAMESPACE = "willrun-system"
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
-kubeconfig = click.option("--kubeconfig", type=FILE, help="Default: the in-cluster account, else the usual kubeconfig.")
+kubeconfig = click.option(
+    "--kubeconfig",
+    type=FILE,
+    help="Default: $KUBECONFIG, else ~/.kube/config, else the account of the Pod that it runs in.",
+)
 context = click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
 cluster_state = click.option(
     "--cluster-state",
@@ -23,15 +27,18 @@ policy_namespace = click.option(
     "--policy-namespace", metavar="NS", default=OWN_NAMESPACE, show_default=True, help="willrun's own namespace."
 )
 offline = click.option("--offline", is_flag=True, help="Ask no registry.")
+no_rehearse = click.option(
+    "--no-rehearse", is_flag=True, help="Judge each Pod template as written, with no dry run of its Pod."
+)
 output = click.option(
-    "-o", "--output", type=click.Choice(["text", "json", "sarif", "junit"]), default="text", show_default=True
+    "-o", "--output", type=click.Choice(["text", "json", "sarif", "junit", "github"]), default="text", show_default=True
 )
 fail_on = click.option(
     "--fail-on",
-    type=click.Choice(["deny", "warn", "never"]),
+    type=click.Choice(["deny", "warn", "unchecked", "never"]),
     default="deny",
     show_default=True,
-    help="The least that makes the exit status 1.",
+    help="What makes the exit status 1. warn and unchecked include denials.",
 )
 
 

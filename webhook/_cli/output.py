@@ -7,26 +7,21 @@ from typing import NoReturn
 
 import click
 
-from webhook._model.findings import Action
-from webhook._report import as_json, as_junit, as_sarif, as_text
+from webhook._files.file_error import fold
+from webhook._report import as_github, as_json, as_junit, as_sarif, as_text
 from webhook._report.report import Report
 
-_FAILING: dict[str, frozenset[Action]] = {
-    "deny": frozenset({"deny"}),
-    "warn": frozenset({"deny", "warn"}),
-    "never": frozenset(),
-}
 _TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 5.0
 
 
 def finish(report: Report, output: str, fail_on: str) -> NoReturn:
-    for error in (*report.errors, *report.failures):
-        click.echo(f"Error: {as_text.printable(str(error))}", err=True)
+    for error in (*fold(report.errors), *report.failures):
+        click.echo(f"Error: {as_text.printable(error)}", err=True)
     if output == "junit":
-        show(as_junit.render(report, _FAILING[fail_on]))
+        show(as_junit.render(report, fail_on))
     else:
-        show({"text": as_text, "json": as_json, "sarif": as_sarif}[output].render(report))
-    sys.exit(report.exit_status(_FAILING[fail_on]))
+        show({"text": as_text, "json": as_json, "sarif": as_sarif, "github": as_github}[output].render(report))
+    sys.exit(report.exit_status(fail_on))
 
 
 def show(styled: str) -> None:

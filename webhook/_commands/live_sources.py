@@ -14,7 +14,7 @@ from webhook._policy.schema import Policy
 
 def from_cluster(api: Api, choice: PolicyChoice) -> Sources:
     notes: list[str] = []
-    policy = choice.from_file() or policy_in_force(api, choice.namespace, notes)
+    policy = choice.with_flags(choice.from_file() or policy_in_force(api, choice.namespace, notes))
     cluster = LiveCluster(api)
     cluster.load()
     return Sources(cluster, policy, choice.namespace, notes, api)

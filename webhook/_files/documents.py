@@ -1,11 +1,12 @@
-"""From text to documents: YAML, JSON, or one JSON value after another."""
+"""From text to documents, as kubectl reads them: cut at each ---, then JSON values or else YAML."""
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from operator import getitem
 from typing import Any
 
 import orjson
@@ -13,45 +14,55 @@ import orjson
 from webhook._files.file_error import FileError
 from webhook._files.scalars import Scalar, as_kubectl, as_written
 from webhook._files.text import decode
-from webhook._files.yaml_values import TOO_DEEP, Lines, YamlReader
+from webhook._files.unreadable import Unreadable
+from webhook._files.yaml_values import TOO_DEEP, AliasBudget, Lines, YamlReader
 from webhook._model.objects import Path
 
+_SEPARATOR = re.compile(r"\n(?:%.*\n){0,9}---(?![^\s#])")  # With the directives above it, such as %YAML.
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
-_SPACE = re.compile(r"\s*")
+_SPACE = re.compile(r"(?:\s+|#.*)*")  # Between JSON values, YAML's comments too.
+_JSON = json.JSONDecoder(parse_int=as_kubectl, parse_float=as_kubectl, parse_constant=str)
 # JSON is YAML too, but for the surrogate pairs and characters that libyaml refuses.
 _JSON_ONLY = re.compile(r"(?<=\\u)[dD]|[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
 class _Text:
-    """Text whose lines are worked out only when one is asked for, by reading it again."""
+    """One document's text. Its lines are worked out only when one is asked for, by reading it again."""
 
     text: str
     source: str
     first_line: int
     resolve: Callable[[str], Scalar] = as_kubectl
     is_json: bool = False
+    dropped: list[FileError] = field(default_factory=list)
 
-    def read(self, lines: Lines | None = None) -> Iterator[tuple[Any, int]]:
+    def read(self, budget: AliasBudget, lines: Lines | None = None) -> tuple[Any, int]:
         text = _JSON_ONLY.sub("0", self.text).replace("\t", " ") if self.is_json else self.text
-        return YamlReader(text, self.source, self.first_line, self.resolve, lines).documents()
+        reader = YamlReader(text, self.source, self.first_line, self.resolve, budget, lines)
+        found = reader.document()
+        self.dropped[:] = reader.dropped
+        return found
 
     @cached_property
-    def located(self) -> tuple[list[Any], Lines]:
-        values: list[Any] = []
+    def located(self) -> tuple[Any, Lines]:
         lines: Lines = {}
-        with suppress(FileError):  # The first reading reports it.
-            values.extend(value for value, _ in self.read(lines))
-        return values, lines
+        with suppress(FileError):  # JSON takes longer keys than YAML. Its fields then share the first line.
+            return self.read(AliasBudget(), lines)[0], lines
+        return None, {}
 
 
 @dataclass(frozen=True, slots=True)
 class Document:
     value: Any
     _text: _Text
-    _index: int  # Among the documents of the text.
     _line: int
     _prefix: Path = ()
+
+    @classmethod
+    def without_lines(cls, value: Any, source: str, dropped: Iterable[FileError] = ()) -> "Document":
+        """For what a program made of `source`. Its lines are all 0."""
+        return cls(value, _Text("", source, 0, dropped=list(dropped)), 0)
 
     @property
     def source(self) -> str:
@@ -62,78 +73,92 @@ class Document:
         line, path = self._line, self._prefix + path
         if not path:
             return line
-        values, lines = self._text.located
-        value = values[self._index] if self._index < len(values) else None
+        value, lines = self._text.located
         for step in path:
             if step not in lines.get(id(value), ()):
                 break
-            line, value = lines[id(value)][step], value[step]  # type: ignore[index]
+            line, value = lines[id(value)][step], value[step]
         return line
+
+    def at(self, path: Path) -> Any:
+        """The value of a field; None where it is absent."""
+        with suppress(LookupError, TypeError):
+            return reduce(getitem, path, self.value)
+        return None
+
+    def dropped(self) -> list[FileError]:
+        """What kubectl leaves out without a word, and so we did too: the first of two equal keys, for one."""
+        if self._text.is_json:
+            _ = self._text.located  # Only the YAML reader notices.
+        return self._text.dropped
 
     def part(self, path: Path, value: Any) -> "Document":
         """The value at `path`, as a document of its own."""
-        return Document(value, self._text, self._index, self._line, self._prefix + path)
+        return Document(value, self._text, self._line, self._prefix + path)
 
     def error(self, path: Path, cause: str) -> FileError:
         return FileError(self.source, self.line(path), cause)
 
 
-def parse_documents(content: str | bytes, source: str) -> Iterator[Document]:
-    """The documents that are not empty, as kubectl would send them."""
-    text = decode(content, source)
-    if not _JSON_START.match(text):
-        return _yaml_documents(_Text(text, source, 1))
-    try:
-        return iter(_json_documents(text, source))
-    except json.JSONDecodeError as error:
-        with suppress(FileError):  # YAML's flow style starts the same way.
-            return iter(list(_yaml_documents(_Text(text, source, 1))))
-        raise FileError(source, error.lineno, f"not valid JSON: {error.msg.lower()}") from error
+def parse_documents(content: str | bytes, source: str) -> Iterator[Document | Unreadable]:
+    """The documents that are not empty, as kubectl would send them. A fault costs only the one that it is in."""
+    budget = AliasBudget()
+    for text, line in _cut(decode(content), 1):
+        try:
+            if _JSON_START.match(text):
+                yield from _json_or_flow_style(text, source, line, budget)
+            else:
+                yield from _yaml(_Text(text, source, line), budget)
+        except FileError as error:
+            yield Unreadable.of_text(error, text)
 
 
 def parse_verbatim(content: str | bytes, source: str, first_line: int = 1) -> Iterator[Document]:
-    """The same, but with numbers and booleans left as the text that was written."""
-    text = decode(content, source)
-    return _yaml_documents(_Text(text, source, first_line, as_written, is_json=bool(_JSON_START.match(text))))
+    """For willrun's own files: numbers and booleans stay the text that was written, and any fault is raised."""
+    budget = AliasBudget()
+    for text, line in _cut(decode(content), first_line):
+        for document in _yaml(_Text(text, source, line, as_written, bool(_JSON_START.match(text))), budget):
+            is_manifest = isinstance(document.value, dict) and "kind" in document.value
+            if not is_manifest and document.dropped():
+                raise document.dropped()[0]
+            yield document
 
 
-def _yaml_documents(text: _Text) -> Iterator[Document]:
-    for index, (value, line) in enumerate(text.read()):
-        if value is not None:
-            yield Document(value, text, index, line)
+def _cut(text: str, line: int) -> Iterator[tuple[str, int]]:
+    """The text between separators, and the line on which each piece starts."""
+    text, start = f"\n{text}", 1
+    for separator in _SEPARATOR.finditer(text):
+        yield text[start : separator.start() + 1], line
+        line += text.count("\n", start, separator.end())
+        start = separator.end()
+    yield text[start:], line
 
 
-def _json_documents(text: str, source: str) -> list[Document]:
-    try:
-        return [_json_document(text, source, 1)]
-    except orjson.JSONDecodeError:
-        pass
-    documents = []
-    decoder, start, end, line = json.JSONDecoder(parse_int=str), 0, 0, 1
+def _yaml(text: _Text, budget: AliasBudget) -> list[Document]:
+    value, line = text.read(budget)
+    return [] if value is None else [Document(value, text, line)]
+
+
+def _json_or_flow_style(text: str, source: str, line: int, budget: AliasBudget) -> Iterator[Document]:
+    """YAML's flow style starts like JSON, so kubectl tries that when the first value is not JSON."""
+    start = end = 0
     while (following := _skip_space(text, end)) < len(text):
         line += text.count("\n", start, following)
         start = following
         try:
-            end = decoder.raw_decode(text, start)[1]
-            documents.append(_json_document(text[start:end], source, line))
-        except orjson.JSONDecodeError as error:
-            raise json.JSONDecodeError(error.msg, text, start + error.pos) from error
-        except RecursionError as error:
-            raise FileError(source, line, TOO_DEEP) from error
-    return documents
-
-
-def _json_document(text: str, source: str, first_line: int) -> Document:
-    value = orjson.loads(text)
-    origin = _Text(text, source, first_line, is_json=True)
-    try:
-        # orjson keeps the last of two equal keys without a word, but then quotes go missing.
-        is_sound = orjson.dumps(value).count(b'"') == text.count('"')
-    except orjson.JSONEncodeError:
-        is_sound = False
-    if not is_sound:
-        list(origin.read())  # Raises, with the line and the cause.
-    return Document(value, origin, 0, first_line + text.count("\n", 0, _skip_space(text, 0)))
+            value, end = _JSON.raw_decode(text, start)
+            orjson.dumps(value)  # Whatever is read can be written again.
+        except json.JSONDecodeError as error:
+            if not end:
+                with suppress(FileError):
+                    yield from _yaml(_Text(text[start:], source, line), budget)
+                    return
+            at = line + text.count("\n", start, error.pos)
+            raise FileError(source, at, f"not valid JSON: {error.msg.lower()}") from error
+        except (RecursionError, orjson.JSONEncodeError) as error:
+            cause = "a \\u escape in it is half a character" if "surrogate" in str(error) else TOO_DEEP
+            raise FileError(source, line, cause) from error
+        yield Document(value, _Text(text[start:end], source, line, is_json=True), line)
 
 
 def _skip_space(text: str, position: int) -> int:

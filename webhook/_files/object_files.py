@@ -1,27 +1,48 @@
 """From documents to Kubernetes objects."""
 
 import pathlib
+import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
+
+from rapidfuzz.distance import OSA
 
 from webhook._files.documents import Document, parse_documents
 from webhook._files.file_error import FileError
+from webhook._files.quantity_fields import check_quantities
 from webhook._files.text import files_under, read_file
+from webhook._files.unreadable import Unreadable
+from webhook._model import kinds
 from webhook._model.objects import Json, dotted
 
 NOT_AN_OBJECT = "this is not a Kubernetes object: it has no apiVersion and kind"
+EMPTY = "it is empty; did the command that wrote it fail?"
+
+# No CRD can be in these groups, so a kind in them that is nearly one of ours is a slip.
+_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions", "policy")
 
 
 def read_objects(path: pathlib.Path) -> Iterator[Json]:
+    """The objects of a file or folder. Raises a FileError at the first fault."""
+    for found in read_documents(path):
+        if isinstance(found, Unreadable):
+            raise found.error
+        yield found.value
+
+
+def read_documents(path: pathlib.Path) -> Iterator[Document | Unreadable]:
     """The objects of a file or folder, Lists flattened. In a folder, other YAML and JSON is passed over."""
     for file in files_under(path):
-        content = read_file(file)
-        if file == path and not content:
-            raise FileError(str(file), None, "it is empty; did the command that wrote it fail?")
-        for document in parse_documents(content, str(file)):
-            if is_kubernetes(document.value):
-                yield from (found.value for found in objects_in(document))
+        documents = list(parse_documents(read_file(file), str(file)))
+        if file == path and not documents:
+            raise FileError(str(file), None, EMPTY)
+        for document in documents:
+            if isinstance(document, Unreadable):
+                yield document
+            elif is_kubernetes(document.value):
+                yield from objects_in(document)
             elif file == path:
-                raise FileError(str(file), document.line(), NOT_AN_OBJECT)
+                yield Unreadable(document.error((), NOT_AN_OBJECT))
 
 
 def is_kubernetes(value: object) -> bool:
@@ -34,35 +55,64 @@ def is_kubernetes(value: object) -> bool:
     return len(keys & {"apiversion", "kind", "metadata", "spec"}) > 1
 
 
-def objects_in(document: Document) -> Iterator[Document]:
+def objects_in(document: Document) -> Iterator[Document | Unreadable]:
+    """A fault in one item of a list costs only that item."""
     value = document.value
-    if isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from objects_in(document.part((index,), item))
+    try:
+        if isinstance(value, list):
+            items = [document.part((index,), item) for index, item in enumerate(value)]
+        elif _kind(document).endswith("List") and "items" in value:
+            items = _items(document)
+        else:
+            _check_metadata(document)
+            check_quantities(document)
+            yield document
+            return
+    except FileError as error:
+        yield Unreadable.of_value(error, value)
         return
+    for item in items:
+        yield from objects_in(item)
+
+
+@lru_cache(maxsize=256)
+def meant_kind(group: str, name: str) -> kinds.Kind | None:
+    """The kind that willrun reads of which this is the name, or a slip: node, Deploymnet, a Deployment under v1."""
+    group, name = (unicodedata.normalize("NFKC", text).strip().lower() for text in (group, name))
+    # OpenShift's own tools still take its kinds under v1.
+    candidates = [kind for kind in kinds.KINDS if kind.group == group] + [
+        kind for kind in kinds.KINDS if group in _BUILT_IN_GROUPS and not kind.is_optional
+    ]
+    return next((kind for kind in candidates if OSA.distance(name, kind.name.lower()) <= 1), None)
+
+
+def _kind(document: Document) -> str:
+    value = document.value
     if not isinstance(value, dict):
         raise document.error((), NOT_AN_OBJECT)
     for key in ("apiVersion", "kind"):
         if not value.get(key) or not isinstance(value[key], str):
             state = "missing" if key not in value else "not text" if value[key] else "empty"
             raise document.error((key,), f"{key} is {state}")
-    if value["kind"].endswith("List") and "items" in value:
-        yield from _items(document)
-        return
-    _check_metadata(document)
-    yield document
+    version, name = value["apiVersion"], str(value["kind"])
+    # It would otherwise be passed over as some other kind.
+    if not kinds.kind_of(version, name) and (meant := meant_kind(version.rpartition("/")[0], name)):
+        cause = f"no cluster serves this; write apiVersion: {meant.api_version()} and kind: {meant.name}"
+        raise document.error(("apiVersion" if name == meant.name else "kind",), cause)
+    return name
 
 
-def _items(document: Document) -> Iterator[Document]:
+def _items(document: Document) -> list[Document]:
     items = document.value["items"] or []
     if not isinstance(items, list):
         raise document.error(("items",), "items must be a list")
     # The API server leaves these out of the items of a typed list, such as NodeList.
     kind = document.value["kind"].removesuffix("List")
     identity = {"apiVersion": document.value["apiVersion"], "kind": kind} if kind else {}
-    for index, item in enumerate(items):
-        complete = identity | item if identity and isinstance(item, dict) else item
-        yield from objects_in(document.part(("items", index), complete))
+    return [
+        document.part(("items", index), identity | item if identity and isinstance(item, dict) else item)
+        for index, item in enumerate(items)
+    ]
 
 
 def _check_metadata(document: Document) -> None:

@@ -11,6 +11,7 @@ from webhook._files.file_error import FileError
 from webhook._files.limits import MAX_BYTES, MIB
 
 SUFFIXES = (".yaml", ".yml", ".json")
+KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 STDIN = "<stdin>"
 _TOO_LARGE = f"it is larger than the limit of {MAX_BYTES // MIB} MiB; split it"
 
@@ -26,7 +27,8 @@ def files_under(path: Path) -> Iterator[Path]:
     unreadable: list[OSError] = []
     for folder, folders, names in os.walk(path, onerror=unreadable.append):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(folder, name) for name in sorted(names) if name[0] != "." and name.lower().endswith(SUFFIXES))
+        wanted = (name for name in sorted(names) if name.lower().endswith(SUFFIXES) or name in KUSTOMIZATION_FILES)
+        yield from (Path(folder, name) for name in wanted if name[0] != ".")
     # Reading these fails in turn, so that each is reported like a file.
     yield from (Path(error.filename) for error in unreadable)
 
@@ -55,16 +57,8 @@ def read_stream(stream: BinaryIO, source: str) -> bytes:
     return bytes(content)
 
 
-def decode(content: str | bytes, source: str) -> str:
-    """UTF-8, -16 or -32, with or without byte order marks, to text whose lines end in \\n."""
-    if isinstance(content, bytes):
-        encoding = json.detect_encoding(content)
-        try:
-            content = content.decode(encoding)
-        except UnicodeDecodeError as error:
-            line = error.object[: error.start].decode(error.encoding, "replace").count("\n") + 1
-            raise FileError(source, line, f"this is not {error.encoding.upper()} text; save it as UTF-8") from error
-    if "\r" in content:
-        content = content.replace("\r\n", "\n").replace("\r", "\n")
-    # Files joined with cat keep a mark each.
-    return content.lstrip("\ufeff").replace("\n\ufeff", "\n")
+def decode(content: str | bytes) -> str:
+    """As in kubectl, UTF-16 is read too, and a byte that is not text becomes U+FFFD."""
+    text = content if isinstance(content, str) else content.decode(json.detect_encoding(content), "replace")
+    # Files joined with cat keep a byte order mark each.
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")

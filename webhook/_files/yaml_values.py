@@ -1,10 +1,11 @@
 """From libyaml's events to JSON values.
 
-PyYAML's own loaders recurse without limit in C, keep the last of two equal keys, and are several times slower.
+PyYAML's own loaders recurse without limit in C, say nothing of two equal keys, and are several times slower.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,14 +19,15 @@ from yaml import (
     ScalarEvent,
     SequenceEndEvent,
     SequenceStartEvent,
+    StreamEndEvent,
 )
 from yaml.reader import ReaderError
 
 from webhook._files.file_error import FileError
 from webhook._files.limits import MAX_ALIAS_BYTES, MAX_DEPTH, MIB
+from webhook._files.placeholders import UNRENDERED
 from webhook._files.scalars import Scalar, as_key
 
-UNRENDERED = "this is an unrendered template; render it first, as in: helm template CHART | willrun check -"
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 
 # Web pages and chat tools indent with these. To YAML they are part of the key.
@@ -58,9 +60,24 @@ class _Open:
     merged: frozenset[str] = frozenset()  # Keys that came from <<, and so may be set once more.
 
 
+@dataclass(slots=True)
+class AliasBudget:
+    """Shared by the documents of one file."""
+
+    bytes_left: int = MAX_ALIAS_BYTES
+
+
 class YamlReader:
+    """Reads the text of one document."""
+
     def __init__(
-        self, text: str, source: str, first_line: int, resolve: Callable[[str], Scalar], lines: Lines | None = None
+        self,
+        text: str,
+        source: str,
+        first_line: int,
+        resolve: Callable[[str], Scalar],
+        budget: AliasBudget,
+        lines: Lines | None = None,
     ) -> None:
         """`lines`, if given, is filled in along the way."""
         self._text = text
@@ -69,20 +86,21 @@ class YamlReader:
         self._resolve = resolve
         self._lines = lines
         self._anchors: dict[str, Any] = {}
-        self._alias_bytes = 0
+        self._budget = budget
+        self.dropped: list[FileError] = []  # What kubectl would leave out of the value without a word.
 
-    def documents(self) -> Iterator[tuple[Any, int]]:
-        """Each document's value and first line."""
+    def document(self) -> tuple[Any, int]:
+        """Its value and first line."""
         encoded = self._text.encode(errors="replace")
         try:
-            yield from self._build(yaml.CBaseLoader(encoded).get_event)
+            return self._build(yaml.CBaseLoader(encoded).get_event)
         except ReaderError as error:
             line = encoded.count(b"\n", 0, error.position)
             raise self._error(line, f"the control character U+{error.character:04X} is not allowed") from error
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(error) from error
 
-    def _build(self, next_event: Callable[[], Any]) -> Iterator[tuple[Any, int]]:
+    def _build(self, next_event: Callable[[], Any]) -> tuple[Any, int]:
         resolve, lines, anchors = self._resolve, self._lines, self._anchors
         root = top = _Open([], None, 0)
         stack: list[_Open] = []
@@ -112,8 +130,8 @@ class YamlReader:
                 if kind is DocumentEndEvent:
                     if anchors:
                         self._as_json(root.value[0], root.line)  # Aliases add depth that the stack never saw.
-                        anchors.clear()
-                    yield root.value.pop(), root.line + self._first_line
+                    self._finish(next_event, line, root.value[0])
+                    return root.value[0], root.line + self._first_line
                 continue
 
             if anchor and value is not _MERGE:
@@ -139,6 +157,18 @@ class YamlReader:
                 else:
                     parent[top.key] = value
                 top.key = _NO_KEY
+        return None, self._first_line
+
+    def _finish(self, next_event: Callable[[], Any], line: int, value: Any) -> None:
+        """kubectl reads no further than a document's end, which ... or a line indented too little can make."""
+        if not (isinstance(value, dict) and "kind" in value):
+            next_event()  # Raises the cause, which says more than that this is no object.
+            return
+        with suppress(yaml.MarkedYAMLError):
+            if isinstance(next_event(), StreamEndEvent):
+                return
+        cause = "the document ends here, so kubectl ignores the rest; check the indentation, and for a missing ---"
+        self.dropped.append(self._error(line, cause))
 
     def _key(self, mapping: _Open, value: Any, line: int) -> Any:
         if value is _MERGE:
@@ -149,8 +179,8 @@ class YamlReader:
         if key in mapping.merged:
             mapping.merged -= {key}
         elif key in mapping.value:
-            cause = f"the key {key[:80]!r} appears twice; check the indentation, and for a missing - or ---"
-            raise self._error(line, cause)
+            cause = f"the key {key[:80]!r} appears twice, which drops the first; check the indentation, - and ---"
+            self.dropped.append(self._error(line, cause))
         return key
 
     def _merge(self, mapping: _Open, value: Any, line: int) -> None:
@@ -167,8 +197,8 @@ class YamlReader:
             cause = "this alias has no finished anchor above it in its document; quote a value that starts with *"
             raise self._error(line, cause)
         written = self._as_json(self._anchors[anchor], line)
-        self._alias_bytes += len(written)
-        if self._alias_bytes > MAX_ALIAS_BYTES:
+        self._budget.bytes_left -= len(written)
+        if self._budget.bytes_left < 0:
             raise self._error(line, f"its aliases expand past the limit of {MAX_ALIAS_BYTES // MIB} MiB")
         return orjson.loads(written)
 
@@ -182,7 +212,7 @@ class YamlReader:
         line = error.problem_mark.line if error.problem_mark else 0
         opened = error.context_mark.line if error.context_mark else line
         problem, context = error.problem or "", error.context or ""
-        if self._is_template(line):
+        if self._is_template(line) or ("flow" in context and "${" in self._line(line)):
             return self._error(line, UNRENDERED)
         # A line such as {{- if .Values.x }} can be valid YAML, and trip the parser only further down.
         if (action := _TEMPLATE_LINE.search(self._text)) and (

@@ -11,7 +11,8 @@ def render(report: Report) -> str:
         "findings": [
             {
                 "check": verdict.finding.check,
-                "action": verdict.action,
+                "action": judged.action(verdict),
+                "enforced": verdict.action,
                 **_where(judged, verdict.finding.path),
                 "path": dotted(verdict.finding.path),
                 "message": verdict.finding.message,
@@ -29,7 +30,7 @@ def render(report: Report) -> str:
             *({"file": error.source, "line": error.line, "message": error.cause} for error in report.errors),
             *({"message": failure} for failure in report.failures),
         ],
-        "notes": report.notes,
+        "notes": report.all_notes(),
         "summary": {"checked": len(report.entries), "deny": report.count("deny"), "warn": report.count("warn")},
     }
     return json.dumps(document, indent=2)
@@ -38,4 +39,5 @@ def render(report: Report) -> str:
 def _where(judged: Entry, path: Path = ()) -> Json:
     subject, place = judged.subject, judged.place(path)
     identity = {"kind": subject.kind, "namespace": subject.namespace, "name": subject.name}
-    return {**identity, "file": place[0], "line": place[1]} if place else identity
+    origin = {"renderedFrom": judged.rendered_from} if judged.rendered_from else {}
+    return {**identity, "file": place.source, "line": place.line, **origin} if place else identity

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from webhook import __version__
 from webhook._checks.framework.catalogue import CHECKS
+from webhook._files.text import STDIN
 from webhook._model.findings import Verdict
 from webhook._model.objects import Json, dotted
 from webhook._report.check_reference import explain
@@ -21,9 +22,9 @@ def render(report: Report) -> str:
     rules = [
         {
             "id": check.id,
-            "shortDescription": {"text": check.summary},
-            "fullDescription": {"text": check.details},
-            "help": {"text": explain(check), "markdown": explain(check)},
+            "shortDescription": _message(check.summary),
+            "fullDescription": _message(check.details),
+            "help": dict.fromkeys(("text", "markdown"), _escape(explain(check))),
         }
         for check in CHECKS
     ]
@@ -34,7 +35,7 @@ def render(report: Report) -> str:
         ),
         *({"level": "error", "message": _message(failure)} for failure in report.failures),
         *({"level": "warning", "message": _message(f"Not checked: {reason}")} for reason in report.unchecked()),
-        *({"level": "note", "message": _message(note)} for note in report.notes),
+        *({"level": "note", "message": _message(note)} for note in report.all_notes()),
     ]
     is_complete = not (report.errors or report.failures)
     run = {
@@ -48,28 +49,34 @@ def render(report: Report) -> str:
 def _result(judged: Entry, verdict: Verdict) -> Json:
     finding, subject = verdict.finding, judged.subject
     logical = {"name": subject.name, "fullyQualifiedName": str(subject), "kind": "resource"}
-    place = judged.place(finding.path)
+    # Code scanning drops a result with no file, so an object from a cluster gets a path of its own.
+    place = judged.place(finding.path) or (f"{subject.namespace}/{subject.kind}/{subject.name}", None)
     # Without the line, so that an alert survives edits above it.
-    fingerprint = hashlib.sha256(f"{subject} {finding.check} {finding.subject}".encode()).hexdigest()
+    fingerprint = hashlib.sha256(f"{judged.title} {finding.check} {finding.subject}".encode()).hexdigest()
     return {
         "ruleId": finding.check,
-        "ruleIndex": _RULE_INDEXES[finding.check],
-        "level": _LEVELS[verdict.action],
-        "message": _message(f"{subject}: {finding.message}\n{finding.advice}"),
-        "locations": [{**(_in_file(*place) if place else {}), "logicalLocations": [logical]}],
+        "ruleIndex": _RULE_INDEXES.get(finding.check, -1),
+        "level": _LEVELS[judged.action(verdict)],
+        "message": _message(f"{judged.title}: {finding.message}\n{finding.advice}"),
+        "locations": [{**_in_file(*place), "logicalLocations": [logical]}],
         "partialFingerprints": {"willrun/v1": fingerprint},
         "properties": {"path": dotted(finding.path)},
     }
 
 
 def _message(text: str) -> Json:
-    return {"text": text}
+    return {"text": _escape(text)}
+
+
+def _escape(text: str) -> str:
+    """In SARIF a single brace starts a placeholder."""
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 def _in_file(source: str, line: int | None) -> Json:
     """Relative to the working directory where it can be, since that is how a repository's files are matched."""
-    path = Path(source)
+    path = Path("stdin" if source == STDIN else source)
     if path.is_relative_to(Path.cwd()):
         path = path.relative_to(Path.cwd())
     uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
-    return {"physicalLocation": {"artifactLocation": {"uri": uri}, **({"region": {"startLine": line}} if line else {})}}
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line or 1}}}

@@ -6,7 +6,7 @@ from click import style
 
 from webhook._model.objects import dotted
 from webhook._model.wording import count, one_line
-from webhook._report.report import Entry, Report
+from webhook._report.report import Entry, Place, Report
 
 _ACTION_COLOURS = {"deny": "red", "warn": "yellow"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -16,7 +16,7 @@ _MAX_LINE = 2000
 
 def render(report: Report) -> str:
     blocks = [block for judged in report.entries for block in _blocks(judged)]
-    return "\n\n".join([*blocks, "\n".join([*_remarks(report), _summary(report)])])
+    return "\n\n".join([*blocks, "\n".join([*remarks(report), summary(report)])])
 
 
 def printable(text: str) -> str:
@@ -25,10 +25,10 @@ def printable(text: str) -> str:
 
 
 def _blocks(judged: Entry) -> Iterator[str]:
-    subject = printable(str(judged.subject))
+    subject = printable(judged.title)
     for verdict in judged.verdicts:
         finding = verdict.finding
-        action = style(verdict.action, fg=_ACTION_COLOURS[verdict.action], bold=True)
+        action = style(judged.action(verdict), fg=_ACTION_COLOURS[judged.action(verdict)], bold=True)
         field = style(f" ({printable(dotted(finding.path))})", dim=True) if finding.path else ""
         lines = [f"{_prefix(judged.place(finding.path))}{action}: {style(subject, bold=True)}{field}"]
         lines.append(f"  {finding.check}: {printable(finding.message)}")
@@ -41,25 +41,29 @@ def _blocks(judged: Entry) -> Iterator[str]:
         yield "\n".join(lines)
 
 
-def _prefix(place: tuple[str, int] | None) -> str:
-    return f"{printable(place[0])}:{place[1]}: " if place else ""
+def _prefix(place: Place | None) -> str:
+    return f"{printable(str(place))}: " if place else ""
 
 
-def _remarks(report: Report) -> Iterator[str]:
+def remarks(report: Report) -> Iterator[str]:
     unchecked = report.unchecked()
     for reason, objects in unchecked.most_common(_MAX_UNCHECKED):
         yield f"Not checked ({count(objects, 'object')}): {printable(reason)}"
     if len(unchecked) > _MAX_UNCHECKED:
         yield f"Not checked for {len(unchecked) - _MAX_UNCHECKED} more reasons; -o json lists them."
-    yield from map(printable, report.notes)
+    yield from map(printable, report.all_notes())
 
 
-def _summary(report: Report) -> str:
+def summary(report: Report) -> str:
     denials, warnings = report.count("deny"), report.count("warn")
     found = f"{count(denials, 'denial')}, {count(warnings, 'warning')}" if denials or warnings else "no findings"
-    summary = f"Checked {count(len(report.entries), 'object')}: {found}." if report.entries else "Nothing was checked."
-    if unshown := sum(bool(judged.changes and not judged.diff) for judged in report.entries):
-        summary += f" The webhook would change {unshown}; --diff shows how."
     if report.errors:
-        summary += f" {count(len(report.errors), 'error')} in the input."
-    return style(summary, bold=True)
+        found += f", and {count(len(report.errors), 'error')} in the input"
+    line = f"Checked {count(len(report.entries), 'object')}: {found}."
+    if not report.entries:
+        line = "Nothing was checked" + (
+            f": {count(len(report.errors), 'error')} in the input." if report.errors else "."
+        )
+    if unshown := sum(bool(judged.changes and not judged.diff) for judged in report.entries):
+        line += f" The webhook would change {unshown}; --diff shows how."
+    return style(line, bold=True)

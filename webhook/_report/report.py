@@ -3,12 +3,21 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from webhook._files.documents import Document
 from webhook._files.file_error import FileError
 from webhook._model.findings import Action, Verdict
 from webhook._model.objects import Json, Path, dig, name_of, namespace_of
-from webhook._model.wording import count
+from webhook._model.wording import count, listing
+
+# By the value of --fail-on, the findings that fail a run.
+_FAILING: dict[str, tuple[Action, ...]] = {
+    "deny": ("deny",),
+    "warn": ("deny", "warn"),
+    "unchecked": ("deny",),
+    "never": (),
+}
 
 
 class CommandError(Exception):
@@ -37,19 +46,44 @@ class Subject:
         return f"{self.kind} {self.namespace}/{self.name}"
 
 
+class Place(NamedTuple):
+    source: str
+    line: int | None  # None for what a program made of the file.
+
+    def __str__(self) -> str:
+        return f"{self.source}:{self.line}" if self.line else self.source
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """One object, and what became of it."""
 
     subject: Subject
-    verdicts: tuple[Verdict, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()  # Their actions are those of `mode: enforce`.
     unchecked: tuple[str, ...] = ()  # What could not be settled, and why.
     changes: tuple[str, ...] = ()  # What the webhook would change, in words.
     diff: str = ""  # The same field by field, where one was asked for.
     document: Document | None = None  # Absent for what was read from a cluster.
+    mode: str = "enforce"  # The policy's for this object, which overrides may set.
+    rendered_from: str = ""  # The folder of its chart or overlay.
+    is_skipped: bool = False  # Unchecked on purpose, as the webhook would leave it.
 
-    def place(self, path: Path = ()) -> tuple[str, int] | None:
-        return (self.document.source, self.document.line(path)) if self.document else None
+    @property
+    def title(self) -> str:
+        return f"{self.subject} from {self.rendered_from}" if self.rendered_from else str(self.subject)
+
+    def action(self, verdict: Verdict) -> Action:
+        """In the other modes nothing is denied."""
+        return verdict.action if self.mode == "enforce" else "warn"
+
+    def place(self, path: Path = ()) -> Place | None:
+        return Place(self.document.source, self.document.line(path) or None) if self.document else None
+
+    def failing(self, fail_on: str) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if self.action(verdict) in _FAILING[fail_on]]
+
+    def fails_unchecked(self, fail_on: str) -> bool:
+        return fail_on == "unchecked" and bool(self.unchecked) and not self.is_skipped
 
 
 @dataclass(slots=True)
@@ -57,26 +91,35 @@ class Report:
     entries: list[Entry] = field(default_factory=list)
     errors: list[FileError] = field(default_factory=list)  # Input that could not be read.
     failures: list[str] = field(default_factory=list)  # Writes that did not succeed.
-    notes: list[str] = field(default_factory=list)  # What was left out as a whole, and what was done.
+    notes: list[str] = field(default_factory=list)  # What was assumed or left out by choice, and what was done.
+    gaps: list[str] = field(default_factory=list)  # Notes on what could not be checked at all, such as a chart.
 
     def verdicts(self) -> Iterator[tuple[Entry, Verdict]]:
         return ((judged, verdict) for judged in self.entries for verdict in judged.verdicts)
 
     def count(self, action: Action) -> int:
-        return sum(verdict.action == action for _, verdict in self.verdicts())
+        return sum(judged.action(verdict) == action for judged, verdict in self.verdicts())
 
     def unchecked(self) -> Counter[str]:
         """Each reason, with the number of objects that it affects."""
         return Counter(reason for judged in self.entries for reason in judged.unchecked)
 
-    def apply_mode(self, mode: str) -> None:
-        """The engine's actions are those of enforce. In the other modes nothing is denied."""
-        if mode != "enforce" and (denials := self.count("deny")):
-            self.notes.append(f"The policy's mode is {mode}. With enforce, there would be {count(denials, 'denial')}.")
-            self.entries = [
-                replace(judged, verdicts=tuple(replace(verdict, action="warn") for verdict in judged.verdicts))
-                for judged in self.entries
-            ]
+    def all_notes(self) -> list[str]:
+        notes = [*self.gaps, *self.notes]
+        if spared := [judged for judged, verdict in self.verdicts() if judged.action(verdict) != verdict.action]:
+            modes = listing(sorted({judged.mode for judged in spared}), conjunction="or")
+            is_mixed = any(judged.mode == "enforce" and not judged.is_skipped for judged in self.entries)
+            where = f" in {listing(sorted({judged.subject.namespace for judged in spared}))}" if is_mixed else ""
+            denials = count(len(spared), "more denial" if self.count("deny") else "denial")
+            notes.append(f"The policy's mode is {modes}{where}. With enforce, there would be {denials}.")
+        return notes
 
-    def exit_status(self, failing: frozenset[Action]) -> int:
-        return 2 if self.errors or self.failures else int(any(self.count(action) for action in failing))
+    def apply_mode(self, mode: str) -> None:
+        """For entries that were all judged in one mode."""
+        self.entries = [replace(judged, mode=mode) for judged in self.entries]
+
+    def exit_status(self, fail_on: str) -> int:
+        if self.errors or self.failures:
+            return 2
+        has_failed = any(judged.failing(fail_on) or judged.fails_unchecked(fail_on) for judged in self.entries)
+        return int(has_failed or (fail_on == "unchecked" and bool(self.gaps)))

@@ -148,7 +148,11 @@ def test_what_the_webhook_never_sees_is_said_to_be_unchecked(check):
         (IMAGE, "", "16: spec.template.spec.containers[0] has no image"),
         ("pool: gpo", "pool: yes", "13: spec.template.spec.nodeSelector.pool must be text; put it in quotes"),
         ("        pool", "\tpool", "13: this line is indented with a tab"),
-        ("pool: gpo", "pool: a\n        pool: b", "14: the key 'pool' appears twice"),
+        ("gpo", "$POOL", "13: this is an unrendered template or placeholder"),
+        ("gpo", '"${POOL}"', "13: this is an unrendered template or placeholder"),
+        ("pool: gpo", "$KEY: gpu", "13: this is an unrendered template or placeholder"),
+        ("      containers", "      tolerations: [{key: $KEY}]\n      containers", "14: this is an unrendered"),
+        ("  selector", "  replicas: $REPLICAS\n  selector", "6: this is an unrendered template or placeholder"),
         ("gpo", "{{ .Values.pool }}", "13: this is an unrendered template"),
         (IMAGE, '"app:{{ .Values.tag }}"', "16: this is an unrendered template"),
         (IMAGE, "app:${TAG}", "16: this is an unrendered template"),
@@ -170,8 +174,8 @@ def test_a_missing_file_does_not_stop_the_others(check):
 
 
 def test_a_broken_fact_in_the_input_gets_its_line(check, write):
-    result = check(write("a.yaml", objects.node("new", allocatable={"cpu": "lots"})))
-    assert result.stderr.startswith("Error: a.yaml:1: Node new cannot be read: 'lots' is not a quantity")
+    result = check(write("a.yaml", objects.node("new") | {"spec": {"taints": "none"}}))
+    assert result.stderr.startswith("Error: a.yaml:1: Node new cannot be read: a field has the wrong type")
 
 
 def test_powershells_utf_16_gives_the_same_result(check):
@@ -230,3 +234,75 @@ def test_only_a_policy_that_the_user_names_may_run_a_program(write, tmp_path):
         assert not Path("ran").exists()
         run("check", manifest, "--cluster-state", state, "--policy", state)
         assert Path("ran").exists()
+
+
+def test_each_object_has_the_mode_of_its_namespace(check, write):
+    policy = write("policy.yaml", "mode: warn\noverrides: [{namespaces: [prod], mode: enforce}]")
+    both = "---\n".join(
+        TRAINER.replace("  name: trainer", f"  name: a\n  namespace: {name}") for name in ("prod", "dev")
+    )
+    result = check("-", "-o", "json", "--policy", policy, stdin=both)
+    assert findings(result, "namespace", "action", "enforced") == [("prod", "deny", "deny"), ("dev", "warn", "deny")]
+    assert "The policy's mode is warn in dev. With enforce, there would be 1 more denial." in result.stdout
+    assert result.exit_code == 1
+
+
+def test_fail_on_unchecked_fails_on_a_denial_or_an_unknown_and_not_on_a_warning_or_a_skip(check, write):
+    def status(*args, **options):
+        return check(*args, "--fail-on", "unchecked", **options).exit_code
+
+    write("a.yaml", needing("token"))
+    assert (status("a.yaml"), check("a.yaml").exit_code) == (1, 0)
+    assert status("a.yaml", state=[core("Secret", "other")]) == 0
+    assert (status("-", stdin=TRAINER), status("-", "-n", "kube-system", stdin=TRAINER)) == (1, 0)
+
+
+def test_a_dollar_in_a_command_is_no_placeholder(check, write):
+    script = {"args": ["echo $HOME ${A} $(B) {{c}}"], "env": [{"name": "A", "value": "$(B)"}]}
+    assert findings(check(write("a.yaml", deployment(container=script)), "-o", "json")) == []
+
+
+def test_a_key_written_twice_is_a_note_and_the_last_one_is_judged(check):
+    result = check("-", stdin=TRAINER.replace("pool: gpo", "pool: general\n        pool: gpo"))
+    assert "<stdin>:14: the key 'pool' appears twice, which drops the first" in result.stdout
+    assert ("<stdin>:14: deny" in result.stdout, result.stderr, result.exit_code) == (True, "", 1)
+
+
+@pytest.mark.parametrize("content", ["", "\n", "# Source: x\n---\n", "Error: no chart\n", "replicas: 2", "[]"])
+def test_a_named_file_or_a_pipe_with_no_object_is_an_error(check, write, content):
+    beside = check(write("out.yaml", content), write("sound.yaml", deployment()))
+    assert (beside.stderr.startswith("Error: out.yaml: it "), beside.exit_code) == (True, 2)
+    assert check("-", stdin=content).exit_code == 2
+    assert check(Path(write("folder/out.yaml", content)).parent).exit_code == 2
+
+
+def test_errors_with_one_cause_are_folded_and_the_last_line_has_denials_and_errors(check, write):
+    for name in "abcdefg":
+        write(f"deploy/{name}.yaml", TRAINER.replace("gpo", "$POOL"))
+    result = check("deploy", "-", stdin=TRAINER)
+    (error,) = result.stderr.splitlines()
+    assert error.endswith("(6 more times: deploy/b.yaml:13, deploy/c.yaml:13, deploy/d.yaml:13 and 3 more)")
+    assert result.stdout.endswith("Checked 1 object: 1 denial, 0 warnings, and 7 errors in the input.\n")
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "apiVersion: v1\ndata:\n\ta: b\nkind: Secret\nmetadata:\n  name: token\n",
+        "apiVersion: v1\nkind: secret\nmetadata: {name: token}\n",
+        "apiVersion: v1\nkind: Secret\nmetadata:\nname: token\n",
+        "apiVersion: v1\nkind: SecretList\nitems: [{metadata: {name: token, labels: {a: 1}}}]\n",
+    ],
+)
+def test_an_object_that_could_not_be_read_is_unknown_and_not_missing(check, write, secret):
+    lost = objects.workload("Pod", "lost", IMAGE, container={"envFrom": [{"secretRef": {"name": "absent"}}]})
+    manifest = write("a.yaml", f"{secret}---\n{objects.to_yaml([needing('token'), lost])}")
+    printed = json.loads(check(manifest, "-o", "json", state=[core("Secret", "other")]).stdout)
+    assert [finding["name"] for finding in printed["findings"]] == ["lost"]
+    assert printed["unchecked"][0]["reasons"] == ["missing-reference: Secret token in the input could not be read"]
+
+
+def test_a_slip_in_the_kind_of_a_state_file_is_named_and_leads_to_no_denial(check):
+    result = check("-", stdin=TRAINER, state=[objects.node("new", labels={"pool": "gpo"}) | {"kind": "node"}])
+    assert "no cluster serves this; write apiVersion: v1 and kind: Node" in result.stderr
+    assert ("no findings" in result.stdout, result.exit_code) == (True, 2)

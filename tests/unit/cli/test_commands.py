@@ -1,12 +1,10 @@
 import re
-import shlex
 import subprocess
 import sys
 
 import pytest
-import yaml
 
-from testbed import ROOT, objects
+from testbed import ROOT
 from tests.unit.cli.invoke import run
 from webhook import __version__
 from webhook._checks.framework.catalogue import CHECKS
@@ -62,13 +60,6 @@ def test_bash_completes_check_ids():
     assert done.stdout == "image-not-found\n"
 
 
-def test_the_pre_commit_hook_passes_good_files_and_stops_bad_ones(write):
-    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
-    command = [*shlex.split(hook["entry"])[1:], *hook["args"], write("values.yaml", "replicas: 2")]
-    assert run(*command, write("good.yaml", objects.workload("Pod", "a", "127.0.0.1:1/a"))).exit_code == 0
-    assert run(*command, write("bad.yaml", objects.workload("Pod", "a", "127.0.0.1:1/A"))).exit_code == 1
-
-
 @pytest.mark.parametrize("command", ["audit", "doctor", "snapshot"])
 def test_commands_that_need_a_cluster_say_so(command):
     result = run(command)
@@ -98,6 +89,6 @@ def test_a_bug_exits_2_without_a_traceback_or_its_words(monkeypatch):
 
 @pytest.mark.parametrize("name", ["audit", "check", "doctor", "snapshot"])
 def test_the_manual_names_every_option(name):
-    manual = (ROOT / "docs/cli.md").read_text()
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("cli", "audit"))
     flags = [option.opts for option in main.commands[name].params if option.opts[0].startswith("-")]
     assert [names for names in flags if not any(f"`{flag}" in manual for flag in names)] == []

@@ -16,7 +16,7 @@ def report(check, write):
     warned = objects.workload("Pod", "warned", IMAGE, priorityClassName="absent")
     state = [{"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}}]
     write("my app/pods.yaml", [denied, warned, objects.workload("Pod", "clean", IMAGE)])
-    write("my app/tab.yaml", "a:\n\tb")
+    write("my app/tab.yaml", "kind:\n\tapiVersion")
     return lambda output, *args: check("my app", "-o", output, *args, state=state).stdout
 
 
@@ -28,6 +28,7 @@ def test_json_has_the_promised_fields(report):
     assert first == {
         "check": "untolerated-taint",
         "action": "deny",
+        "enforced": "deny",
         "kind": "Pod",
         "namespace": "default",
         "name": ODD_NAME,
@@ -63,3 +64,36 @@ def test_junit_fails_the_cases_that_fail_the_run(report, fail_on, failures):
     assert root.attrib == {"name": "willrun", "tests": "4", "failures": str(len(failures)), "errors": "1"}
     assert [failure.get("type") for failure in root.iter("failure")] == failures
     assert root.find("*/testcase").get("name") == r"Pod default/<a&\x01é>"
+
+
+def test_sarif_escapes_braces_and_gives_standard_input_a_location(check):
+    pod = objects.to_yaml(objects.workload("Pod", "web", IMAGE, nodeSelector={"pool": "gpu"}))
+    (run,) = json.loads(check("-", "-o", "sarif", stdin=pod).stdout)["runs"]
+    (result,) = run["results"]
+    assert "Add to spec.tolerations: {key: dedicated" in result["message"]["text"].format()
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"] == {"uri": "stdin"}
+
+
+def test_github_gets_one_annotation_for_each_finding_and_error(report, tmp_path, monkeypatch):
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(tmp_path.parent))
+    denial, warning, error, notice, summary = report("github").splitlines()
+    assert denial.startswith(f"::error title=untolerated-taint,file={tmp_path.name}/my app/pods.yaml,line=7::")
+    assert "%0AAdd to spec.tolerations" in denial
+    assert warning.startswith("::warning title=missing-reference,")
+    assert error.startswith(f"::error title=willrun,file={tmp_path.name}/my app/tab.yaml,line=2::")
+    assert (notice[:8], summary[:17]) == ("::notice", "Checked 3 objects")
+
+
+def test_a_name_stays_text_in_an_annotation(check, write, monkeypatch):
+    monkeypatch.delenv("GITHUB_WORKSPACE", raising=False)
+    pod = objects.workload("Pod", "a%0A\n::warning::b", IMAGE, nodeSelector={"pool": "gpu"})
+    denial, _, _ = check(write("a,line=1::b.yaml", pod), "-o", "github").stdout.splitlines()
+    assert "file=a%2Cline=1%3A%3Ab.yaml,line=11::" in denial
+    assert r"Pod default/a%250A\n::warning::b" in denial
+
+
+def test_junit_fails_what_went_unchecked_when_asked_to(check, write):
+    write("app/pod.yaml", objects.workload("Pod", "web", IMAGE, priorityClassName="high"))
+    write("app/chart/Chart.yaml", "name: shop")
+    root = ElementTree.fromstring(check("app", "-o", "junit", "--fail-on", "unchecked").stdout)
+    assert [failure.get("type") for failure in root.iter("failure")] == ["unchecked", "unchecked"]

@@ -7,8 +7,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from webhook._files.documents import parse_documents
-from webhook._files.file_error import FileError
 from webhook._files.limits import MAX_DEPTH
+from webhook._files.unreadable import Unreadable
 
 POD = {
     "kind": "Pod",
@@ -38,9 +38,11 @@ def values(content):
 
 
 def refusal(content):
-    with pytest.raises(FileError) as raised:
-        values(content)
-    return str(raised.value)
+    return next(str(found.error) for found in parse_documents(content, "f") if isinstance(found, Unreadable))
+
+
+def dropped(content):
+    return [str(error) for document in parse_documents(content, "f") for error in document.dropped()]
 
 
 @pytest.mark.parametrize(("text", "line"), [(AS_YAML, 12), (AS_JSON, 16)], ids=["yaml", "json"])
@@ -84,16 +86,43 @@ def test_aliases_are_copies():
 
 
 def test_a_key_may_override_a_merged_one_once():
-    assert values("a: &x {b: 1, c: 1}\nd: {<<: *x, b: 2}")[0]["d"] == {"b": 2, "c": 1}
-    assert "twice" in refusal("a: &x {b: 1}\nd: {<<: *x, b: 2, b: 3}")
+    once = "a: &x {b: 1, c: 1}\nd: {<<: *x, b: 2}"
+    assert (values(once)[0]["d"], dropped(once)) == ({"b": 2, "c": 1}, [])
+    assert "twice" in dropped("a: &x {b: 1}\nd: {<<: *x, b: 2, b: 3}")[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "value", "expected"),
+    [
+        ("a: 1\nb: 2\na: 3\n", {"a": 3, "b": 2}, "f:3: the key 'a' appears twice"),
+        ("1: a\n'1': b\n", {"1": "b"}, "f:2: the key '1' appears twice"),
+        ('{"b": {"c": 1,\n "c": 2}}', {"b": {"c": 2}}, "f:2: the key 'c' appears twice"),
+        ("  kind: A\nspec: {}\n", {"kind": "A"}, "f:2: the document ends here, so kubectl ignores the rest"),
+        ("kind: A\n...\nkind: B\n", {"kind": "A"}, "f:2: the document ends here"),
+    ],
+)
+def test_what_kubectl_drops_is_dropped_and_named(content, value, expected):
+    (said,) = dropped(content)
+    assert (values(content), said[: len(expected)]) == ([value], expected)
+
+
+@pytest.mark.parametrize("fault", ["a:\n\tb", "a: 'open", "a: [", '{"a": [1}', "a: \x1b", "a: {{ .b }}"])
+def test_a_fault_costs_only_its_document(fault):
+    before, lost, after = parse_documents(f"x: 1\n---\n{fault}\n--- # Next\nz:\n  b: 1\n", "f")
+    assert (before.value, after.value, lost.error.line in (3, 4)) == ({"x": 1}, {"z": {"b": 1}}, True)
+    assert after.line(("z", "b")) == 6 + fault.count("\n")
+
+
+def test_a_directive_belongs_to_the_document_below_it():
+    (document,) = parse_documents("# Note\n%YAML 1.1\n---\na: 1\n", "f")
+    assert (document.value, document.line()) == ({"a": 1}, 4)
 
 
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ("a: 1\nb: 2\na: 3\n", "f:3: the key 'a' appears twice"),
-        ("1: a\n'1': b\n", "f:2: the key '1' appears twice"),
-        ('{"a": 1,\n "b": {"c": 1,\n "c": 2}}', "f:3: the key 'c' appears twice"),
+        ("a: 1\nb: {os: ${OS}}\n", "f:2: this is an unrendered template or placeholder"),
+        ('{"a": 1}\n{"b": "\\ud83d"}', "f:2: a \\u escape in it is half a character"),
         ("a:\n\tb: 1\n", "f:2: this line is indented with a tab"),
         ("a:\n  b: 1\n\tc: 1\n", "f:3: this line is indented with a tab"),
         ("a:\n\u00a0\u00a0b: 1\n", "f:2: this line has a no-break space"),
@@ -115,7 +144,6 @@ def test_a_key_may_override_a_merged_one_once():
         ("a: &a 1\n---\nb: *a\n", "f:3: this alias has no finished anchor"),
         ("a: {<<: 1}\n", "f:1: << takes a mapping"),
         ("é: 1\nb: \x1b[0m\n", "f:2: the control character U+001B"),
-        ("a: 1\nb: café\n".encode("cp1252"), "f:2: this is not UTF-8 text"),
         ('{"a": 1,\n "b": [1, 2}\n', "f:2: not valid JSON"),
     ],
 )
@@ -148,6 +176,12 @@ def test_a_billion_laughs_are_refused():
     assert "aliases expand past the limit of 16 MiB" in refusal("\n".join(["l0: &l0 ha", *levels]))
 
 
+def test_the_documents_of_a_file_share_the_limit_on_aliases():
+    document = f"a: &a {'x' * 2**20}\nb: [{'*a,' * 9}]\n"
+    assert len(values(document)) == 1
+    assert "aliases expand past" in refusal(f"{document}---\n{document}")
+
+
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.text(),
     lambda inner: st.lists(inner) | st.dictionaries(st.text(max_size=20), inner),
@@ -172,9 +206,6 @@ def test_whatever_quoted_yaml_holds_is_read_back(value):
 @given(
     st.binary() | st.lists(st.sampled_from([*"{}[]:,-?&*!|>'\"#%\t\n a1", "<<", "---", "&a ", "*a", ": "])).map("".join)
 )
-def test_no_input_raises_anything_but_a_file_error(content):
-    try:
-        lines = [document.line(("a", 0)) for document in parse_documents(content, "f")]
-    except FileError as error:
-        lines = [error.line]
-    assert all(line >= 1 for line in lines)
+def test_any_input_gives_documents_or_faults_with_a_line(content):
+    for found in parse_documents(content, "f"):
+        assert (found.error.line if isinstance(found, Unreadable) else found.line(("a", 0))) >= 1

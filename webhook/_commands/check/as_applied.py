@@ -1,97 +1,135 @@
-"""`willrun check`: manifests through both hooks, as if they were being created."""
+"""`willrun check`: manifests through both hooks, as if they were being applied."""
 
-import sys
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import jsonpatch
-import yaml
 
 from webhook._cluster.overlay import Overlay
-from webhook._cluster.snapshot_source import Snapshot, SnapshotError
 from webhook._commands.batch import deadline, reasons_unchecked, side_by_side
-from webhook._commands.check.manifest_files import Manifests
-from webhook._commands.check.manifest_shapes import JUDGED
+from webhook._commands.check.as_update import applied_over, stored_version
+from webhook._commands.check.diff import describe_patch
+from webhook._commands.check.manifest_files import Bundle, Manifests
+from webhook._commands.check.manifest_shapes import check_manifest, holds_containers, judged_kind
+from webhook._commands.from_files import as_snapshot, unknown_keys
 from webhook._commands.image_sources import OFFLINE_NOTE, open_images
 from webhook._commands.sources import Sources
 from webhook._engine.engine import Engine
 from webhook._engine.messages import describe_change
 from webhook._engine.scope import SYSTEM_NAMESPACES
 from webhook._files.documents import Document
-from webhook._model.findings import CheckId
-from webhook._model.kinds import DISRUPTION_BUDGET, kind_of
-from webhook._model.objects import Json, dotted, labels_of, namespace_of
+from webhook._files.file_error import FileError, fold
+from webhook._files.unreadable import Unreadable
+from webhook._model.findings import CheckId, Finding
+from webhook._model.kinds import DISRUPTION_BUDGET, Kind, kind_of
+from webhook._model.knowledge import Cause, Unknown
+from webhook._model.objects import Json, labels_of, namespace_of
 from webhook._model.request import Operation, Request
 from webhook._model.wording import count, listing
 from webhook._policy.rules import SKIP_LABEL
+from webhook._policy.schema import Policy
 from webhook._report.report import Entry, Report, Subject
 
-_Input = tuple[Document, Json]  # With the object as it would be sent: in its namespace.
+_MOST_KINDS = 12
 
 
 def check_manifests(manifests: Manifests, sources: Sources, namespace: str, *, offline: bool, diff: bool) -> Report:
-    report = Report(errors=list(manifests.errors))
-    inputs = [(document, _in_namespace(document.value, namespace)) for document in manifests.objects]
-    cluster = Overlay.applying(sources.cluster, _as_facts(inputs, report))
-    engine = Engine(
-        cluster, open_images(sources.policy, offline=offline), lambda: sources.policy, sources.own_namespace
-    )
-    judge = _Judge(engine, (*SYSTEM_NAMESPACES, sources.own_namespace), diff)
-    wanted = [(document, obj) for document, obj in inputs if kind_of(obj["apiVersion"], obj["kind"]) in JUDGED]
+    report = Report(errors=list(sources.errors), notes=list(manifests.notes), gaps=list(manifests.gaps))
+    images = open_images(sources.policy, offline=offline)
     # With nothing to wait for, threads would only take turns.
     each = map if offline and not sources.api else side_by_side
-    report.entries = _budgets_once(list(each(judge, wanted)))
+    others: list[Json] = []
+    for bundle in manifests.bundles:
+        documents, unreadable = _usable(bundle, sources.policy, namespace)
+        report.errors += (fault.error for fault in unreadable)
+        objects = [document.value for document in documents]
+        cluster = Overlay.applying(sources.cluster, objects, unknown_keys(unreadable, objects, namespace))
+        engine = Engine(cluster, images, lambda: sources.policy, sources.own_namespace)
+        wanted = [(document, kind) for document in documents if (kind := judged_kind(sources.policy, document.value))]
+        report.entries += _budgets_once(list(each(_Judge(engine, sources, bundle, report, diff), wanted)))
+        others += (obj for obj in objects if not judged_kind(sources.policy, obj))
 
-    if manifests.foreign:
-        report.notes.append(f"Passed over what is not a Kubernetes object in {listing(manifests.foreign)}.")
-    if wanted:
+    report.notes += fold(error for bundle in manifests.bundles for error in bundle.dropped)
+    if passed_over := Counter(f"{obj['kind']} ({obj['apiVersion']})" for obj in others if holds_containers(obj)):
+        named = listing((f"{number} {kind}" for kind, number in passed_over.items()), _MOST_KINDS)
+        report.gaps.append(f"These hold containers and were not checked: {named}. The policy's workloads can add them.")
+    if report.entries:
         report.notes += sources.notes
         if offline:
             report.notes.append(OFFLINE_NOTE)
-    elif not report.errors:
-        report.notes.append(f"No workload was found: the input has {count(len(inputs), 'other object')}.")
-    report.apply_mode(sources.policy.mode)
+    elif others and not report.errors:
+        report.notes.append(f"No workload was found: the input has {count(len(others), 'other object')}.")
     return report
+
+
+def _usable(bundle: Bundle, policy: Policy, namespace: str) -> tuple[list[Document], list[Unreadable]]:
+    """Each object as it would be sent, in its namespace, and the faults of those that would be refused."""
+    documents, unreadable = [], list(bundle.unreadable)
+    for document in bundle.objects:
+        obj = document.value
+        try:
+            if kind := judged_kind(policy, obj):
+                check_manifest(document, kind)
+        except FileError as error:
+            unreadable.append(Unreadable.of_value(error, obj))
+            continue
+        kind = kind or kind_of(obj["apiVersion"], obj["kind"])
+        if kind and kind.namespaced and not namespace_of(obj):
+            obj = obj | {"metadata": obj.get("metadata", {}) | {"namespace": namespace}}
+        documents.append(document.part((), obj))
+    _, documents, refused = as_snapshot(documents)
+    return documents, unreadable + refused
 
 
 @dataclass(frozen=True, slots=True)
 class _Judge:
     engine: Engine
-    excluded_namespaces: tuple[str, ...]
+    sources: Sources
+    bundle: Bundle
+    report: Report
     shows_diff: bool
 
-    def __call__(self, given: _Input) -> Entry:
-        document, obj = given
-        subject = Subject.of(obj)
-        if subject.namespace in self.excluded_namespaces:
-            return Entry(subject, unchecked=(f"the webhook leaves {subject.namespace} alone",), document=document)
-        if labels_of(obj).get(SKIP_LABEL) == "true":
-            return Entry(subject, unchecked=(f"labelled {SKIP_LABEL}=true",), document=document)
-        mutation = self.engine.mutate(Request(Operation.CREATE, obj, dry_run=True), deadline())
-        mutated = jsonpatch.apply_patch(obj, mutation.patch) if mutation.patch else obj
-        judgement = self.engine.validate(Request(Operation.CREATE, mutated, dry_run=True), deadline())
+    def __call__(self, given: tuple[Document, Kind]) -> Entry:
+        document, kind = given
+        entry = Entry(Subject.of(document.value), document=document, rendered_from=self.bundle.rendered_from)
+        namespace = entry.subject.namespace
+        if namespace in (*SYSTEM_NAMESPACES, self.sources.own_namespace):
+            return replace(entry, unchecked=(f"the webhook leaves {namespace} alone",), is_skipped=True)
+        if labels_of(document.value).get(SKIP_LABEL) == "true":
+            return replace(entry, unchecked=(f"labelled {SKIP_LABEL}=true",), is_skipped=True)
+
+        request, unchecked = Request(Operation.CREATE, document.value, dry_run=True), []
+        stored = stored_version(self.sources.api, kind, document.value) if self.sources.api else None
+        if isinstance(stored, Unknown):
+            unchecked.append(f"whether it is stored already, so it was judged as new: {stored.detail}")
+        elif stored:
+            obj, manager = applied_over(document.value, stored)
+            request = Request(Operation.UPDATE, obj, old_object=stored, field_manager=manager, dry_run=True)
+        mutation = self.engine.mutate(request, deadline())
+        mutated = jsonpatch.apply_patch(request.object, mutation.patch) if mutation.patch else request.object
+        judgement = self.engine.validate(request._replace(object=mutated), deadline())
+
+        if any(gap.why.cause is Cause.INTERNAL for gap in judgement.unchecked):
+            self.report.errors.append(document.error((), "a bug in willrun cut its checks short; please report it"))
+        verdicts = tuple(one for one in judgement.verdicts if not self._is_replaced(document, one.finding))
+        if len(verdicts) < len(judgement.verdicts):
+            unchecked.append("an image that a kustomization replaces; pass --render")
         # In the other modes the webhook only says what it would change.
         changes = tuple(describe_change(change, made=False) for change in mutation.changes if mutation.patch)
-        diff = "\n".join(_diff(obj, mutation.patch)) if self.shows_diff else ""
-        return Entry(subject, tuple(judgement.verdicts), reasons_unchecked(judgement), changes, diff, document)
+        return replace(
+            entry,
+            verdicts=verdicts,
+            unchecked=(*unchecked, *reasons_unchecked(judgement), *judgement.notes),
+            changes=changes,
+            diff=describe_patch(request.object, mutation.patch) if changes and self.shows_diff else "",
+            mode=judgement.policy.mode,
+        )
 
-
-def _in_namespace(obj: Json, namespace: str) -> Json:
-    kind = kind_of(obj["apiVersion"], obj["kind"])
-    if kind is None or not kind.namespaced or namespace_of(obj):
-        return obj
-    return obj | {"metadata": obj.get("metadata", {}) | {"namespace": namespace}}
-
-
-def _as_facts(inputs: list[_Input], report: Report) -> list[Json]:
-    sound = []
-    for document, obj in inputs:
-        try:
-            Snapshot([obj])
-            sound.append(obj)
-        except SnapshotError as error:
-            report.errors.append(document.error((), str(error).replace(" in the cluster state", "")))
-    return sound
+    def _is_replaced(self, document: Document, finding: Finding) -> bool:
+        """A base often names a stand-in, such as APP_IMAGE, that its overlays replace."""
+        image = document.at(finding.path) if finding.path[-1:] == ("image",) else None
+        prefixes = tuple(name + mark for name in self.bundle.replaced_images for mark in ":@")
+        return isinstance(image, str) and f"{image}:".startswith(prefixes)
 
 
 def _budgets_once(judged: list[Entry]) -> list[Entry]:
@@ -113,21 +151,3 @@ def _budgets_once(judged: list[Entry]) -> list[Entry]:
         return replace(one, verdicts=tuple(verdicts))
 
     return [one if one.subject.kind == DISRUPTION_BUDGET.name else without_repeats(one) for one in judged]
-
-
-def _diff(obj: Json, patch: list[Json]) -> Iterator[str]:
-    """A hunk for each changed field, with no lines around it: those could hold a secret from `env`."""
-    for operation in patch:
-        pointer = jsonpatch.JsonPointer(operation["path"])
-        path = tuple(int(step) if step.isdigit() else step for step in pointer.parts if step != "-")
-        yield f"@@ {dotted(path)} @@"
-        if operation["op"] != "add":
-            yield from _as_lines("-", pointer.resolve(obj))
-        if operation["op"] != "remove":
-            yield from _as_lines("+", [operation["value"]] if pointer.parts[-1] == "-" else operation["value"])
-        obj = jsonpatch.apply_patch(obj, [operation])
-
-
-def _as_lines(sign: str, value: object) -> Iterator[str]:
-    text = value if isinstance(value, str) else yaml.safe_dump(value, sort_keys=False, width=sys.maxsize)
-    return (f"{sign} {line}" for line in text.splitlines())

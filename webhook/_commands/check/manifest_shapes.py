@@ -3,73 +3,63 @@
 This is no schema validator. It keeps a slip of the indentation from passing as a workload with nothing wrong.
 """
 
-import re
-import unicodedata
+from collections.abc import Iterator
 from typing import Any
 
 from webhook._files.documents import Document
-from webhook._files.yaml_values import UNRENDERED
+from webhook._files.placeholders import UNRENDERED, is_placeholder
+from webhook._files.quantity_fields import check_template_quantities
 from webhook._model import kinds
-from webhook._model.objects import Path, dig, dotted
-from webhook._model.shape import MalformedError, check_shape
-from webhook._model.wording import nearest
+from webhook._model.objects import Json, Path, dig, dotted
+from webhook._model.shape import MalformedError
 from webhook._model.workload import Workload, template_path
+from webhook._policy.rules import workload_kind
+from webhook._policy.schema import Policy
 
-JUDGED = (*kinds.WORKLOADS, kinds.DISRUPTION_BUDGET)
-
-_JUDGED_BY_NAME = {kind.name: kind for kind in JUDGED}
-_POD_FIELDS = frozenset(
-    {
-        "affinity",
-        "containers",
-        "imagePullSecrets",
-        "initContainers",
-        "nodeName",
-        "nodeSelector",
-        "priorityClassName",
-        "runtimeClassName",
-        "serviceAccountName",
-        "tolerations",
-        "topologySpreadConstraints",
-        "volumes",
-    }
-)
-_PLACEHOLDER = re.compile(r"\{\{|\$\{")
-_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions", "policy")
+_PLACEMENT_FIELDS = ("affinity", "nodeName", "nodeSelector", "tolerations", "topologySpreadConstraints")
+_NAMING_FIELDS = ("imagePullSecrets", "priorityClassName", "runtimeClassName", "serviceAccountName")
+_POD_FIELDS = frozenset({*_PLACEMENT_FIELDS, *_NAMING_FIELDS, "containers", "initContainers", "volumes"})
 
 
-def check_manifest(document: Document) -> None:
-    """Raises a FileError. Objects of kinds that willrun does not judge pass."""
+def judged_kind(policy: Policy, obj: Json) -> kinds.Kind | None:
+    if kinds.kind_of(obj["apiVersion"], obj["kind"]) is kinds.DISRUPTION_BUDGET:
+        return kinds.DISRUPTION_BUDGET
+    return workload_kind(policy, obj["apiVersion"], obj["kind"])
+
+
+def holds_containers(value: Any) -> bool:
+    """Whether an object of a kind that is not judged seems to describe Pods."""
+    if isinstance(value, list):
+        return any(map(holds_containers, value))
+    if not isinstance(value, dict):
+        return False
+    containers = value.get("containers")
+    if isinstance(containers, list) and any(dig(container, "image") for container in containers):
+        return True
+    return any(map(holds_containers, value.values()))
+
+
+def check_manifest(document: Document, kind: kinds.Kind) -> None:
+    """Raises a FileError. A custom kind's operator may take fields anywhere, and fill in what is missing."""
     obj = document.value
-    kind = kinds.kind_of(obj["apiVersion"], obj["kind"])
-    if kind is None or kind not in JUDGED:
-        _check_identity(document)
-        return
+    if kind in kinds.WORKLOADS:
+        _check_nesting(document, (*template_path(kind), "spec"))
     try:
-        if kind is kinds.DISRUPTION_BUDGET:
-            check_shape(obj)
-        else:
-            _check_nesting(document, (*template_path(kind), "spec"))
-            for use in Workload(kind, obj).template.images:
-                _check_rendered(document, use.path, use.text)
+        workload = Workload(kind, obj)
     except MalformedError as error:
-        raise document.error(error.path, str(error)) from error
-    if not (dig(obj, "metadata", "name") or dig(obj, "metadata", "generateName")):
+        cause = UNRENDERED if is_placeholder(document.at(error.path)) else str(error)
+        raise document.error(error.path, cause) from error
+    if not workload.name:
         raise document.error(("metadata",), "metadata.name is missing; check the indentation")
-    for key in ("name", "namespace"):
-        _check_rendered(document, ("metadata", key), dig(obj, "metadata", key))
-
-
-def _check_identity(document: Document) -> None:
-    """A Deployment under v1, or a Deploymnet, would otherwise be passed over as some other kind."""
-    obj = document.value
-    if obj["apiVersion"].rpartition("/")[0].strip().lower() not in _BUILT_IN_GROUPS:
-        return
-    written = unicodedata.normalize("NFKC", obj["kind"]).strip()
-    name = nearest(written, [name for name in _JUDGED_BY_NAME if abs(len(name) - len(written)) <= 1])
-    if name:
-        cause = f"no cluster serves this; write apiVersion: {_JUDGED_BY_NAME[name].api_version()} and kind: {name}"
-        raise document.error(("apiVersion" if obj["kind"] == name else "kind",), cause)
+    decisive: list[Path] = [("metadata", "name"), ("metadata", "namespace")]
+    for template in workload.templates:
+        if not workload.is_built_in:
+            check_template_quantities(document, template.path, template.raw)
+        decisive += (use.path for use in template.images)
+        decisive += ((*template.spec_path, key) for key in (*_PLACEMENT_FIELDS, *_NAMING_FIELDS, "schedulerName"))
+    for path in decisive:
+        for place in _placeholders(path, document.at(path)):
+            raise document.error(place, UNRENDERED)
 
 
 def _check_nesting(document: Document, spec_path: tuple[str, ...]) -> None:
@@ -92,6 +82,9 @@ def _check_nesting(document: Document, spec_path: tuple[str, ...]) -> None:
             )
 
 
-def _check_rendered(document: Document, path: Path, value: object) -> None:
-    if isinstance(value, str) and _PLACEHOLDER.search(value):
-        raise document.error(path, UNRENDERED)
+def _placeholders(path: Path, value: Any) -> Iterator[Path]:
+    if is_placeholder(value):
+        yield path
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _placeholders((*path, key), key if is_placeholder(key) else item)
