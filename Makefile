@@ -35,7 +35,7 @@ differential: $(INSTALLED) ## Compare 10,000 verdicts with the real scheduler; A
 state-machine: $(INSTALLED) ## Put workloads through random applies, rollbacks and outages; SEEDS=5 runs fewer
 	WILLRUN_SEEDS=$(or $(SEEDS),20) $(BIN)/pytest tests/cluster/test_state_machine.py $(ARGS)
 
-bench: $(INSTALLED) ## Measure what docs/benchmarks.md reports, in 25 minutes; needs wrk; ARGS='throughput' picks a part
+bench: $(INSTALLED) ## Measure what docs/benchmarks.md reports; needs wrk; ARGS='burst' picks a part, ARGS=--short cuts the soak
 	$(BIN)/pip install --quiet --disable-pip-version-check matplotlib
 	$(BIN)/python -m benchmarks $(ARGS)
 
