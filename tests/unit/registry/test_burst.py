@@ -2,10 +2,12 @@
 
 import threading
 from collections import Counter
+from functools import partial
 
 import pytest
 
-from testbed.faulty_registry import hang, on, status
+from testbed.faulty_registry import Reply, hang, on, status
+from testbed.images import digest_of
 from testbed.processes import wait_for
 from tests.unit.registry.asking import (
     PATIENCE,
@@ -45,6 +47,27 @@ def test_namespaces_without_a_pull_secret_share_a_lookup(front, image, gate, mon
     gate.set()
     assert {future.result(PATIENCE).digest for future in futures} == {image.digest}
     assert kinds_asked(front) == {"HEAD manifests": 1, "GET manifests": 1}
+
+
+def test_200_new_images_cost_two_requests_each_to_pin_or_to_miss_and_none_to_find_again(front, image):
+    def distinct(request):
+        """The real registry's index, with another digest in each repository."""
+        body = image.top.data + b" " * int(request.target.split("/")[2])
+        return Reply(200, body, {"Docker-Content-Digest": digest_of(body)})
+
+    front.fault = lambda request: None if request.target.split("/")[2].endswith("0") else distinct(request)
+    source, names = source_for(front), [f"{front.host}/{number}:1" for number in range(200)]
+    recalled = {}
+
+    def validate(name, future):
+        answer = future.result()
+        recalled[name] = answer and source.recall(query(f"{name}@{answer.digest}"))
+
+    for name in names:
+        start(source, name).add_done_callback(partial(validate, name))
+    wait_for(lambda: len(recalled) == 200)
+    assert len({answer[0].digest for answer in recalled.values() if answer}) == 180
+    assert kinds_asked(front) == {"HEAD manifests": 200, "GET manifests": 200}
 
 
 def test_pins_and_404s_do_not_wait_for_blob_checks(front, image):

@@ -110,18 +110,21 @@ class SingleFlight:
             self._flights.remove(flight)
             if self._latest.get(flight.query) is flight:
                 del self._latest[flight.query]
-            self._remember(flight, answer)
+            self._remember(flight.query, flight, answer)
+            if isinstance(flight.query, ImageQuery) and isinstance(answer, Image):
+                # Once the tag is pinned, validation asks about this very digest.
+                self._remember(flight.query._replace(name=flight.query.name.at(answer.digest)), flight, answer)
         for future in flight.waiters:
             _settle(future, answer)
 
-    def _remember(self, flight: _Flight, answer: Answer) -> None:
+    def _remember(self, query: Query, flight: _Flight, answer: Answer) -> None:
         now, asked = time.monotonic(), flight.began or 0
-        known = self._recalled.get(flight.query)
+        known = self._recalled.get(query)
         if known and known.asked > asked and known.expires > now:
             return  # A later look-up overtook this one.
         life = _SOUND_CONTENT_SECONDS if isinstance(answer, Content) and not answer.missing else RECALL_SECONDS
-        self._recalled[flight.query] = _Recalled((answer,), asked, now + life, flight.host)
-        self._recalled.move_to_end(flight.query)
+        self._recalled[query] = _Recalled((answer,), asked, now + life, flight.host)
+        self._recalled.move_to_end(query)
         while len(self._recalled) > _MAX_RECALLED or next(iter(self._recalled.values())).expires <= now:
             self._recalled.popitem(last=False)
 
