@@ -39,6 +39,15 @@ class Contents:
         parts = {resource for one in self.kustomizations for resource in one.resources}
         return [one for one in self.kustomizations if not one.is_component and _real(one.file.parent) not in parts]
 
+    def unused(self) -> list[Kustomization]:
+        """Those that no overlay leads to, such as an optional component."""
+        left = {_real(one.file.parent): one for one in self.kustomizations}
+        reached = [_real(overlay.file.parent) for overlay in self.overlays()]
+        while reached:
+            if found := left.pop(reached.pop(), None):
+                reached += found.resources
+        return list(left.values())
+
     def outside_kustomizations(self) -> list[Path]:
         resources = {resource for one in self.kustomizations for resource in one.resources}
         return [file for file in self.manifests if _real(file) not in resources]
@@ -50,12 +59,12 @@ def sort_out(paths: Sequence[Path], named: Collection[Path], excluded: Sequence[
     Those that are `named` are meant as manifests, even beside a chart.
     """
     files = {_real(file): file for path in paths for file in files_under(path) if not _is_excluded(file, excluded)}
-    is_chart, kustomization_in = cache(_is_chart), cache(_kustomization_in)
+    is_chart, kustomization_in, folders_to = cache(_is_chart), cache(_kustomization_in), cache(_folders_to)
     charts: dict[Path, Path] = {}
     kustomizations: dict[Path, Kustomization] = {}
     rest = []
     for real, file in files.items():
-        folders = list(_folders_above(file))
+        folders = [] if str(file) == "-" else folders_to(file.parent)
         if chart := next((top for top in folders if is_chart(top) and _is_in_chart(file, top, file in named)), None):
             charts.setdefault(_real(chart), chart)
             continue
@@ -81,11 +90,10 @@ def _nearby(file: Path) -> Path:
     return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
 
 
-def _folders_above(file: Path) -> Iterator[Path]:
-    """Outermost first, spelled like `file`. Standard input is in no folder."""
-    if str(file) != "-":
-        for folder in reversed(_real(file).parents):
-            yield folder if file.is_absolute() else Path(os.path.relpath(folder))
+def _folders_to(folder: Path) -> list[Path]:
+    """From the root down to `folder`, and relative if that is."""
+    steps = (*reversed(_real(folder).parents), _real(folder))
+    return [step if folder.is_absolute() else Path(os.path.relpath(step)) for step in steps]
 
 
 def _is_chart(folder: Path) -> bool:

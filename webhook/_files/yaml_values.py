@@ -179,7 +179,7 @@ class YamlReader:
         if key in mapping.merged:
             mapping.merged -= {key}
         elif key in mapping.value:
-            cause = f"the key {key[:80]!r} appears twice, which drops the first; check the indentation, - and ---"
+            cause = f"the key {key[:80]!r} appears twice, which drops the first; is a - or --- missing?"
             self.dropped.append(self._error(line, cause))
         return key
 

@@ -77,7 +77,7 @@ def test_without_render_a_chart_is_one_note_and_patches_are_no_manifests(check):
         "Not checked (1 object): an image that a kustomization replaces; pass --render",
         "The Helm chart charts/my shop was not checked. "
         "Pass --render, or run: helm template './charts/my shop' | willrun check -",
-        "Kustomize's changes in overlays/dev and overlays/prod were not checked. Pass --render.",
+        "What Kustomize makes of overlays/dev and overlays/prod was not checked. Pass --render.",
         "Passed over what is not a Kubernetes object in mkdocs.yml and tsconfig.json.",
     ]
     assert result.stdout.endswith("Checked 2 objects: no findings.\n")
@@ -106,6 +106,12 @@ def test_what_one_overlay_holds_is_not_present_for_another(check, write):
     other = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}}
     found = findings(check("overlays", "--render", "-o", "json", state=[other]), "check", "renderedFrom")
     assert [overlay for check_id, overlay in found if check_id == "missing-reference"] == ["overlays/prod"]
+
+
+def test_a_component_that_no_overlay_uses_is_named(check, write):
+    write("extra/kustomization.yaml", "kind: Component\nresources: [web.yaml]")
+    write("extra/web.yaml", WEB)
+    assert "No overlay uses extra, so nothing there was checked." in check("extra", "base", "--render").stdout
 
 
 def test_a_failed_render_is_one_error_and_the_rest_is_checked(check, write):

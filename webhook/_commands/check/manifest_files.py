@@ -68,6 +68,8 @@ def read_manifests(selection: Selection, namespace: str) -> Manifests:
         manifests.notes.append(f"Passed over what is not a Kubernetes object in {listing(others)}.")
     if selection.renders:
         manifests.bundles += _rendered(contents, namespace, selection.values)
+        if unused := [str(one.file.parent) for one in contents.unused()]:
+            manifests.gaps.append(f"No overlay uses {listing(unused)}, so nothing there was checked.")
     else:
         manifests.gaps += _unrendered(contents)
         plain.replaced_images = frozenset(name for one in contents.kustomizations for name in one.images)
@@ -134,5 +136,5 @@ def _unrendered(contents: Contents) -> list[str]:
     elif charts:
         gaps.append(f"{count(len(charts), 'Helm chart')} were not checked: {listing(map(str, charts))}. Pass --render.")
     if overlays := [str(overlay.file.parent) for overlay in contents.overlays()]:
-        gaps.append(f"Kustomize's changes in {listing(overlays)} were not checked. Pass --render.")
+        gaps.append(f"What Kustomize makes of {listing(overlays)} was not checked. Pass --render.")
     return gaps

@@ -22,7 +22,7 @@ SECONDS_EACH = 120
 _HELM_SOURCE = re.compile(r"^---\n# Source: [^/\n]+/(.+)\n", re.MULTILINE)  # The first step is the chart's name.
 _ORIGIN = "config.kubernetes.io/origin"
 # Kustomize wraps the cause in a clause for each folder on the way, and first tries each folder as a file.
-_KUSTOMIZE_WRAPPING = re.compile(r".*recursed accumulation of path '[^']*': ", re.DOTALL)
+_KUSTOMIZE_WRAPPING = re.compile(r"(?s).*(?:recursed accumulation of|couldn't make target for) path '[^']*': ")
 
 Rendered = Iterator[Document | Unreadable]
 
