@@ -92,3 +92,9 @@ def test_a_manifest_with_the_defaults_filled_in_is_the_stored_template(cluster, 
     stored = cluster.get("Deployment", "web")
     updated, manager = applied_over(manifest, stored)
     assert (updated["spec"]["template"], manager) == (stored["spec"]["template"], "kubectl-client-side-apply")
+
+
+def test_a_user_who_may_not_read_the_stored_workload_is_told_so(cluster, image):
+    kubeconfig = cluster.as_service_account("default").kubeconfig
+    result = run("check", "-", "--offline", "--kubeconfig", kubeconfig, stdin=objects.to_yaml(web(image)))
+    assert "it was judged as new, not as an update: willrun may not read deployments" in result.stdout

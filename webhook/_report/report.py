@@ -66,6 +66,7 @@ class Entry:
     document: Document | None = None  # Absent for what was read from a cluster.
     mode: str = "enforce"  # The policy's for this object, which overrides may set.
     rendered_from: str = ""  # The folder of its chart or overlay.
+    notes: tuple[str, ...] = ()  # For its author, and about no fault of the Pod.
     is_skipped: bool = False  # Unchecked on purpose, as the webhook would leave it.
 
     @property
@@ -105,7 +106,8 @@ class Report:
         return Counter(reason for judged in self.entries for reason in judged.unchecked)
 
     def all_notes(self) -> list[str]:
-        notes = [*self.gaps, *self.notes]
+        notes = [*self.gaps, *(f"{judged.title}: {note}" for judged in self.entries for note in judged.notes)]
+        notes += self.notes
         if spared := [judged for judged, verdict in self.verdicts() if judged.action(verdict) != verdict.action]:
             modes = listing(sorted({judged.mode for judged in spared}), conjunction="or")
             is_mixed = any(judged.mode == "enforce" and not judged.is_skipped for judged in self.entries)

@@ -306,3 +306,18 @@ def test_a_slip_in_the_kind_of_a_state_file_is_named_and_leads_to_no_denial(chec
     result = check("-", stdin=TRAINER, state=[objects.node("new", labels={"pool": "gpo"}) | {"kind": "node"}])
     assert "no cluster serves this; write apiVersion: v1 and kind: Node" in result.stderr
     assert ("no findings" in result.stdout, result.exit_code) == (True, 2)
+
+
+def test_a_slip_in_the_allow_annotation_is_a_note(check):
+    manifest = TRAINER.replace(
+        "  name: trainer", "  name: trainer\n  annotations: {willrun.dev/allow: no-matchng-node}"
+    )
+    result = check("-", stdin=manifest)
+    assert "\nDeployment default/trainer: willrun.dev/allow names no-matchng-node" in result.stdout
+    assert result.exit_code == 1
+
+
+def test_a_crash_in_a_check_exits_2(check, monkeypatch, crashes):
+    monkeypatch.setattr("webhook._facts.facts.Facts.get", lambda *_, **__: 1 / 0)
+    result = check("-", stdin=objects.to_yaml(needing("token")))
+    assert ("<stdin>:1: a bug in willrun cut its checks short" in result.stderr, result.exit_code) == (True, 2)

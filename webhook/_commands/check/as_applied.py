@@ -26,6 +26,7 @@ from webhook._model.knowledge import Cause, Unknown
 from webhook._model.objects import Json, labels_of, namespace_of
 from webhook._model.request import Operation, Request
 from webhook._model.wording import count, listing
+from webhook._model.workload import Workload
 from webhook._policy.rules import SKIP_LABEL
 from webhook._policy.schema import Policy
 from webhook._report.report import Entry, Report, Subject
@@ -101,7 +102,7 @@ class _Judge:
         request, unchecked = Request(Operation.CREATE, document.value, dry_run=True), []
         stored = stored_version(self.sources.api, kind, document.value) if self.sources.api else None
         if isinstance(stored, Unknown):
-            unchecked.append(f"whether it is stored already, so it was judged as new: {stored.detail}")
+            unchecked.append(f"it was judged as new, not as an update: {stored.detail}")
         elif stored:
             obj, manager = applied_over(document.value, stored)
             request = Request(Operation.UPDATE, obj, old_object=stored, field_manager=manager, dry_run=True)
@@ -114,12 +115,16 @@ class _Judge:
         verdicts = tuple(one for one in judgement.verdicts if not self._is_replaced(document, one.finding))
         if len(verdicts) < len(judgement.verdicts):
             unchecked.append("an image that a kustomization replaces; pass --render")
+        notes = judgement.notes
+        if notes and kind.templates and not Workload(kind, document.value).templates:
+            unchecked, notes = [*unchecked, *notes], ()  # They say where a template was looked for.
         # In the other modes the webhook only says what it would change.
         changes = tuple(describe_change(change, made=False) for change in mutation.changes if mutation.patch)
         return replace(
             entry,
             verdicts=verdicts,
-            unchecked=(*unchecked, *reasons_unchecked(judgement), *judgement.notes),
+            unchecked=(*unchecked, *reasons_unchecked(judgement)),
+            notes=notes,
             changes=changes,
             diff=describe_patch(request.object, mutation.patch) if changes and self.shows_diff else "",
             mode=judgement.policy.mode,

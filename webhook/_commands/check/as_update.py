@@ -11,9 +11,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from webhook._model.kinds import POD, Kind
-from webhook._model.knowledge import Unknown
+from webhook._model.knowledge import Cause, Unknown
 from webhook._model.objects import Json, annotations_of, dig, name_of, namespace_of
 from webhook._model.quantity import InvalidQuantityError, parse_quantity
+from webhook._model.shape import MalformedError
+from webhook._model.workload import Workload
 
 if TYPE_CHECKING:
     from webhook._cluster.api import Api
@@ -68,8 +70,12 @@ def stored_version(api: "Api", kind: Kind, manifest: Json) -> Json | Unknown | N
     as_written = replace(kind, versions=(manifest["apiVersion"].rpartition("/")[2],))
     try:
         stored = api.get(as_written, namespace_of(manifest), name_of(manifest))
+        if stored:
+            Workload(kind, stored)
     except ApiError as error:
         return error.unknown(kind)
+    except MalformedError:  # A CRD may have let anything in.
+        return Unknown(Cause.BAD_RESPONSE, "the stored one has a field of the wrong type")
     return None if dig(stored, "metadata", "deletionTimestamp") else stored
 
 
@@ -104,7 +110,8 @@ def _keep_owned(new: Any, stored: Any, owned: Json) -> None:
 
 def _item(items: list[Any], identity: Json) -> Json | None:
     # A port is known by its protocol too, which a manifest leaves out.
-    return next((item for item in items if identity.items() <= ({"protocol": "TCP"} | item).items()), None)
+    mappings = (item for item in items if isinstance(item, dict))
+    return next((item for item in mappings if identity.items() <= ({"protocol": "TCP"} | item).items()), None)
 
 
 def _as_stored(new: Any, stored: Any, *, holds_amounts: bool = False) -> None:
