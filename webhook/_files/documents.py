@@ -12,7 +12,7 @@ from typing import Any
 import orjson
 
 from webhook._files.file_error import FileError
-from webhook._files.scalars import Scalar, as_kubectl, as_written
+from webhook._files.scalars import Scalar, as_json_integer, as_kubectl, as_written
 from webhook._files.text import decode
 from webhook._files.unreadable import Unreadable
 from webhook._files.yaml_values import TOO_DEEP, AliasBudget, Lines, YamlReader
@@ -21,7 +21,7 @@ from webhook._model.objects import Path
 _SEPARATOR = re.compile(r"\n(?:%.*\n){0,9}---(?![^\s#])")  # With the directives above it, such as %YAML.
 _JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _SPACE = re.compile(r"(?:\s+|#.*)*")  # Between JSON values, YAML's comments too.
-_JSON = json.JSONDecoder(parse_int=as_kubectl, parse_float=as_kubectl, parse_constant=str)
+_JSON = json.JSONDecoder(parse_int=as_json_integer, parse_float=as_kubectl, parse_constant=str)
 # JSON is YAML too, but for the surrogate pairs and characters that libyaml refuses.
 _JSON_ONLY = re.compile(r"(?<=\\u)[dD]|[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 

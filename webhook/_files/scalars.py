@@ -41,6 +41,11 @@ def as_kubectl(text: str) -> Scalar:
     return int(number) if number == int(number) and int(number) in _INT64 else float(number)
 
 
+def as_json_integer(digits: str) -> Scalar:
+    """The same, but quick for those that surely fit in 64 bits."""
+    return int(digits) if len(digits) < 19 else as_kubectl(digits)
+
+
 def as_written(text: str) -> Scalar:
     """For a reader that knows each field's type: 1.10 and off stay as they are."""
     return None if text in NULLS else text

@@ -60,5 +60,7 @@ def read_stream(stream: BinaryIO, source: str) -> bytes:
 def decode(content: str | bytes) -> str:
     """As in kubectl, UTF-16 is read too, and a byte that is not text becomes U+FFFD."""
     text = content if isinstance(content, str) else content.decode(json.detect_encoding(content), "replace")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     # Files joined with cat keep a byte order mark each.
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
+    return text.replace("\n\ufeff", "\n").lstrip("\ufeff")
