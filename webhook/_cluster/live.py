@@ -8,8 +8,10 @@ from typing import Any
 
 from webhook._cluster.api import Api
 from webhook._cluster.lookups import Lookups
+from webhook._cluster.rehearsals import Rehearsals
 from webhook._cluster.stores import NodeStore, ObjectStore
 from webhook._cluster.watch import Watch
+from webhook._facts.dry_runs import Rehearse
 from webhook._facts.node_index import NodeIndex
 from webhook._facts.queries import AUTOSCALER_STATUS, Get, IsCurrent, List, MayRead, Query
 from webhook._model.image_names import ImageName
@@ -26,6 +28,7 @@ class LiveCluster:
 
     def __init__(self, api: Api) -> None:
         self._lookups = Lookups(api)
+        self._rehearsals = Rehearsals(api)
         self._nodes = NodeStore()
         self._stores = {kind: ObjectStore(kind) for kind in (*CACHED_KINDS, CONFIG_MAP) if kind is not NODE}
         self.watches = {kind: Watch(api, kind, self._stores[kind]) for kind in CACHED_KINDS if kind is not NODE}
@@ -53,6 +56,8 @@ class LiveCluster:
         return self._nodes.lists(image, besides)
 
     def recall(self, query: Query) -> tuple[Any] | None:
+        if isinstance(query, Rehearse):
+            return self._rehearsals.recall(query)
         if isinstance(query, IsCurrent):
             return None if self._is_following else (True,)
         if (
@@ -72,6 +77,8 @@ class LiveCluster:
         return (store.select(query),)
 
     def ask(self, query: Query, deadline: float) -> Future[Any]:
+        if isinstance(query, Rehearse):
+            return self._rehearsals.ask(query, deadline)
         if not isinstance(query, IsCurrent):
             return self._lookups.ask(query, deadline)
         with self._lock:

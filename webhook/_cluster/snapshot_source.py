@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from webhook._cluster.stores import NodeStore, ObjectStore
+from webhook._facts.dry_runs import NO_REHEARSAL, Rehearse
 from webhook._facts.node_index import NodeIndex
 from webhook._facts.queries import Get, IsCurrent, List, Query, answered
 from webhook._files.object_files import read_objects
@@ -70,6 +71,8 @@ class Snapshot:
             if store is None:
                 return self._unknown(query.kind)
             return (store.get(query.namespace, query.name) if isinstance(query, Get) else store.select(query),)
+        if isinstance(query, Rehearse):
+            return (NO_REHEARSAL,)
         # It is as current as it will ever be, and cannot say who may read what.
         return (isinstance(query, IsCurrent),)
 

@@ -89,15 +89,12 @@ class Engine:
         if kind is None:
             return Pending(self.facts(deadline), partial(Judgement, subject, policy))
         validation = Validation(request, subject, *_read(kind, request), policy)
-        is_unchanged = validation.leaves_templates_alone()
-        if is_unchanged and kind in (POD, JOB) and not validation.is_resumed:
+        if validation.keeps_its_templates and kind in (POD, JOB):
             return Pending(self.facts(deadline), partial(Judgement, subject, policy))
-        # A queue such as Kueue edits a Job's template in the update that resumes it.
-        is_protected = validation.is_controlled or is_unchanged or validation.is_resumed or is_restore(request)
-        if is_protected:
+        if validation.is_protected:
             deadline = min(deadline, time.monotonic() + _ADVICE_SECONDS)
         facts = self.facts(deadline, strict=not validation.is_controlled)
-        return Pending(facts, partial(validation.evaluate, facts, is_protected=is_protected))
+        return Pending(facts, partial(validation.evaluate, facts))
 
     def _identify(self, request: Request, policy: Policy) -> tuple[Kind | None, Subject]:
         """The kind is None for a request that is none of willrun's business."""

@@ -40,7 +40,7 @@ def run_checks(checks: Iterable[Check], case: Case) -> Findings:
 def introduced(denials: list[Finding], before: Findings) -> list[Finding]:
     """The faults that the stored object is known not to have had."""
     had: dict[tuple[str, str], bool] = {_fault(*key): True for key in before.unchecked}
-    had |= {_fault(*key): finding.proven for key, finding in before.found.items()}
+    had |= {_fault(*key): finding.proven or finding.advisory for key, finding in before.found.items()}
     failed: set[CheckId] = {entry.check for entry in before.unchecked.values() if entry.why in (BUG, OUT_OF_MEMORY)}
 
     def is_new(finding: Finding) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from webhook._model.kind import FieldPath, Kind
-from webhook._model.kinds import CRON_JOB, DISRUPTION_BUDGET, POD, WORKLOADS
+from webhook._model.kinds import CRON_JOB, DISRUPTION_BUDGET, JOB, POD, WORKLOADS
 from webhook._model.objects import Json, Path, controller_of, dig
 from webhook._model.pod_template import PodTemplate
 from webhook._model.shape import check_custom_shape, check_shape, check_template_shape
@@ -46,6 +46,12 @@ class Workload:
         if self.kind is CRON_JOB and dig(self.spec, "jobTemplate", "spec", "suspend"):
             return True
         return self.spec.get("suspend") is True
+
+    @property
+    def runs_elsewhere(self) -> bool:
+        """Whether a Job is left to another controller, which may make its Pods in another cluster."""
+        job = dig(self.spec, "jobTemplate", "spec") if self.kind is CRON_JOB else self.spec
+        return self.kind in (JOB, CRON_JOB) and job.get("managedBy") not in (None, "kubernetes.io/job-controller")
 
     def _read_templates(self) -> Iterator[PodTemplate]:
         for where in self.kind.templates:

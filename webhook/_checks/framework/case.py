@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from webhook._facts.dry_runs import DryRun
 from webhook._facts.facts import Facts
 from webhook._facts.node_index import NodeSet
 from webhook._facts.owners import Owners
@@ -53,6 +54,7 @@ class Case:
     facts: Facts
     policy: Policy
     judged: PodTemplate | None  # None only for a disruption budget.
+    dry_run: DryRun | Unknown | None = None  # The rehearsal of the template's Pod, if one was tried.
 
     @property
     def template(self) -> PodTemplate:
@@ -64,7 +66,7 @@ class Case:
     def placement(self) -> Placement | Unknown | None:
         """None while the Pod is held back from the scheduler, or is another scheduler's to place."""
         template = self.template
-        if self.workload.is_suspended or template.spec.get("schedulingGates"):
+        if self.workload.is_suspended or self.workload.runs_elsewhere or template.spec.get("schedulingGates"):
             return None
         placement = place(template, template.tolerations, self.facts, self.policy)
         if not isinstance(placement, Placement) or placement.nodes:

@@ -3,11 +3,12 @@ from typing import Any
 
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
+from webhook._facts.other_mutators import webhooks_on
 from webhook._facts.queries import List
 from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.kinds import DEPLOYMENT, MUTATING_WEBHOOKS, REPLICA_SET, kind_of
 from webhook._model.knowledge import Unknown
-from webhook._model.objects import Json, Path, dig, dotted, name_of
+from webhook._model.objects import Json, Path, dig, dotted
 from webhook._model.request import Operation
 from webhook._model.wording import count, listing
 from webhook._model.workload import Workload
@@ -109,14 +110,6 @@ def _differences(first: Any, second: Any, path: Path = ()) -> Iterator[Path]:
         yield path
 
 
-def _webhooks_on_replica_sets(case: Case) -> Iterator[str]:
+def _webhooks_on_replica_sets(case: Case) -> list[str]:
     configurations = case.facts.list(List(MUTATING_WEBHOOKS))
-    for configuration in () if isinstance(configurations, Unknown) else configurations:
-        for hook in configuration.get("webhooks") or ():
-            if hook.get("name") != "mutate.willrun.dev" and any(map(_covers_replica_sets, hook.get("rules") or ())):
-                yield f"{hook.get('name')} (in {name_of(configuration)})"
-
-
-def _covers_replica_sets(rule: Json) -> bool:
-    wanted = {"apiGroups": REPLICA_SET.group, "resources": REPLICA_SET.plural, "operations": "CREATE"}
-    return all({value, f"{value}/*", "*", "*/*"} & set(rule.get(field) or ()) for field, value in wanted.items())
+    return [] if isinstance(configurations, Unknown) else [name for name, _ in webhooks_on(REPLICA_SET, configurations)]

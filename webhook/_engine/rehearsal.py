@@ -1,0 +1,188 @@
+"""Judging the Pod that the cluster would make of a template.
+
+A finding stands as the template's only if the template and the Pod both have it. What only the template has, the
+cluster cures. What only the Pod has, the cluster adds, and that is a warning.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import orjson
+
+from webhook._checks.framework.case import Case
+from webhook._checks.framework.definition import Check
+from webhook._engine.judging import Findings, run_checks
+from webhook._facts.controller_pods import pod_for
+from webhook._facts.dry_runs import NO_REHEARSAL, DryRun, Refusal, Rehearse
+from webhook._facts.nodes import is_extended
+from webhook._facts.other_mutators import mutators_of_pod
+from webhook._model.edits import Edit
+from webhook._model.findings import CheckId, Finding
+from webhook._model.kinds import DAEMON_SET, POD
+from webhook._model.knowledge import PENDING, Unknown
+from webhook._model.objects import Json, Path, dig
+from webhook._model.pod_template import PodTemplate
+from webhook._model.wording import listing
+from webhook._placement.place import Placement
+
+# What mutating admission commonly cures: placement, images, and how a container is started.
+_CURABLE = frozenset(
+    {
+        CheckId.INVALID_IMAGE_NAME,
+        CheckId.IMAGE_NOT_FOUND,
+        CheckId.IMAGE_BLOB_MISSING,
+        CheckId.IMAGE_PLATFORM_MISMATCH,
+        CheckId.UNTOLERATED_TAINT,
+        CheckId.NO_MATCHING_NODE,
+        CheckId.REQUEST_TOO_LARGE,
+        CheckId.VOLUME_ZONE_CONFLICT,
+        CheckId.IMPOSSIBLE_SPREAD,
+        CheckId.UNBINDABLE_CLAIM,
+        CheckId.NO_COMMAND,
+        CheckId.KUBELET_REFUSES,
+        CheckId.BAD_MOUNT,
+    }
+)
+_TOKEN_VOLUME = "kube-api-access-"
+_GROUPS = ("initContainers", "containers")
+
+
+def can_rehearse(case: Case) -> bool:
+    workload = case.workload
+    return (
+        case.policy.rehearse
+        and workload.kind.verbatim
+        and workload.kind is not POD
+        and not workload.runs_elsewhere
+        and case.facts.cluster.recall(Rehearse(workload.namespace)) != (NO_REHEARSAL,)
+    )
+
+
+def has_curable(findings: Findings) -> bool:
+    return any(finding.check in _CURABLE for finding in findings.found.values())
+
+
+def run_rehearsed(checks: Sequence[Check], case: Case) -> Findings:
+    dry_run = _rehearse(case)
+    if dry_run is PENDING:
+        return Findings()
+    case.dry_run = dry_run
+    if isinstance(dry_run, Unknown) or isinstance(dry_run.result, Refusal):
+        findings = run_checks(checks, case)
+        _say_a_refusal_once(findings)
+        _doubt(findings, case)
+        return findings
+    on_pod = replace(case, judged=case.template.replaced_by(_as_template(dry_run.result, case)))
+    findings = run_checks(checks, on_pod)
+    if findings.found:
+        failing = {finding.check for finding in findings.found.values()}
+        own = run_checks([check for check in checks if check.id in failing], case)
+        attributed = (_attribute(finding, own, on_pod.template, case.template) for finding in findings.found.values())
+        findings.found = {(finding.check, finding.subject): finding for finding in attributed}
+        if dry_run.was_slow:
+            _doubt(findings, case)
+    return findings
+
+
+def leave_to_the_pods(findings: Findings, case: Case) -> None:
+    """For a template that is not rehearsed. Its real Pods are judged anyway, and raise no false alarm."""
+    if not has_curable(findings) or case.workload.kind is DAEMON_SET:
+        return
+    template = case.template
+    if mutators_of_pod(template.namespace, template.labels, case.facts) != []:
+        left = _CURABLE
+    elif any(is_extended(name) for container in template.containers for name in container.limits):
+        left = frozenset({CheckId.UNTOLERATED_TAINT})  # ExtendedResourceToleration leaves no sign in the cluster.
+    else:
+        return
+    findings.found = {key: finding for key, finding in findings.found.items() if finding.check not in left}
+
+
+def _rehearse(case: Case) -> DryRun | Unknown:
+    workload, template, placement = case.workload, case.template, case.placement
+    if placement is PENDING:
+        return PENDING
+    node = "any-node"
+    if isinstance(placement, Placement):
+        if placement.added:
+            spec = template.spec | {"tolerations": [*template.tolerations, *placement.added]}
+            template = template.replaced_by(template.raw | {"spec": spec})
+        if placement.nodes:
+            node = placement.index.first(placement.nodes).name
+    # A dry run is refused a name that is taken, so a StatefulSet that has Pods rehearses the one after its last.
+    ordinal = max(template.replicas, dig((case.old or workload).raw, "status", "replicas") or 0)
+    is_stored = case.old is not None or "resourceVersion" in workload.metadata
+    pod = pod_for(workload, template, ordinal=ordinal if is_stored else 0, node=node)
+    return case.facts.rehearse(Rehearse(workload.namespace, orjson.dumps(pod)))
+
+
+def _as_template(pod: Json, case: Case) -> Json:
+    """Less what the checks already expect of the controller and of the API server."""
+    template, spec = case.template, dict(pod["spec"])
+    claims = {dig(claim, "metadata", "name") for claim in template.claim_templates}
+    own = {volume.get("name") for volume in template.volumes}
+    volumes = spec.get("volumes") or ()
+    tokens = {volume["name"] for volume in volumes if volume["name"].startswith(_TOKEN_VOLUME)} - own
+    spec["volumes"] = [volume for volume in volumes if volume["name"] not in claims | tokens]
+    for group in _GROUPS:
+        spec[group] = [
+            one | {"volumeMounts": [mount for mount in one.get("volumeMounts") or () if mount["name"] not in tokens]}
+            for one in spec.get(group) or ()
+        ]
+    if case.workload.kind is DAEMON_SET:  # Its controller picks the nodes from the template alone.
+        spec |= {field: template.spec.get(field) for field in ("tolerations", "nodeSelector", "affinity")}
+    return {"metadata": pod["metadata"], "spec": spec}
+
+
+def _attribute(finding: Finding, own: Findings, pod: PodTemplate, template: PodTemplate) -> Finding:
+    if twin := own.found.get((finding.check, finding.subject)):
+        if twin.proven and not finding.proven:
+            return replace(finding, path=twin.path, fix=twin.fix)
+        return twin
+    path = _path_in(template, finding.path, pod)
+    advice = tuple(step for step in finding.steps if not isinstance(step, Edit))
+    for twin in own.found.values():
+        if (twin.check, twin.path) == (finding.check, path):  # An image that was rewritten, and is at fault either way.
+            return replace(twin, message=finding.message, proven=twin.proven and finding.proven)
+    return replace(
+        finding,
+        path=path,
+        message=f"In what the cluster adds to the Pod or changes in it: {finding.message}",
+        fix=advice or "Change the webhook or policy that does so.",
+        proven=False,
+        advisory=True,
+    )
+
+
+def _path_in(template: PodTemplate, path: Path, pod: PodTemplate) -> Path:
+    """The template's own container of that name, or else the field of its spec that was added to."""
+    depth = len(pod.spec_path)
+    if path[:depth] != pod.spec_path:
+        return path
+    name = next((container.name for container in pod.containers if container.path == path[: depth + 2]), None)
+    own = next((container for container in template.containers if container.name == name), None)
+    return (*own.path, *path[depth + 2 : depth + 3]) if own else path[: depth + 1]
+
+
+def _say_a_refusal_once(findings: Findings) -> None:
+    """`pod-refused` gives as its subject the check that can name the same cause in better words."""
+    for check in {finding.check for finding in findings.found.values()}:
+        findings.found.pop((CheckId.POD_REFUSED, check), None)
+
+
+def _doubt(findings: Findings, case: Case) -> None:
+    """Without a Pod to show what the other mutators do, what they might cure is not proven."""
+    was_slow = isinstance(case.dry_run, DryRun) and case.dry_run.was_slow
+    doubtful = [
+        key
+        for key, finding in findings.found.items()
+        if finding.check in _CURABLE or (was_slow and finding.check is CheckId.POD_REFUSED)
+    ]
+    mutators = mutators_of_pod(case.template.namespace, case.template.labels, case.facts) if doubtful else []
+    if mutators == []:
+        return
+    who = f"Another webhook ({mutators.detail})" if isinstance(mutators, Unknown) else listing(mutators, 3, "or")
+    for key in doubtful:
+        finding = findings.found[key]
+        message = f"{finding.message} {who} may change that on the Pod, and a rehearsal could not show whether it does."
+        findings.found[key] = replace(finding, message=message, proven=False, advisory=True)
