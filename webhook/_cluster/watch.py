@@ -27,13 +27,15 @@ _log = logging.getLogger(__name__)
 
 
 class Watch:
-    def __init__(self, api: Api, kind: Kind, store: Store, namespace: str = "", name: str = "") -> None:
+    def __init__(
+        self, api: Api, kind: Kind, store: Store, namespace: str = "", name: str = "", *, fields: str = ""
+    ) -> None:
         self.kind = kind
         self.settled = threading.Event()  # Set after the first list, or the first refusal.
         self._api = api
         self._store = store
         self._namespace = namespace
-        self._query = {"fieldSelector": f"metadata.name={name}"} if name else {}
+        self._query = {"fieldSelector": f"metadata.name={name}" if name else fields} if name or fields else {}
         self._problem: Unknown | None = Unknown(Cause.NOT_SYNCED, f"the cache of {kind.plural} is not filled yet")
         self._resource_version = ""
         self._is_served = True
@@ -57,6 +59,10 @@ class Watch:
         with self._lock:
             self._generation += 1
             threading.Thread(target=self._run, args=(self._generation,), name=self.kind.plural, daemon=True).start()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._generation += 1
 
     def list_once(self) -> None:
         """Raises ApiError, except where the kind is refused, or belongs to an add-on that is broken."""

@@ -89,7 +89,7 @@ def leave_to_the_pods(findings: Findings, case: Case) -> None:
     if not has_curable(findings) or case.workload.kind is DAEMON_SET:
         return
     template = case.template
-    if mutators_of_pod(template.namespace, template.labels, case.facts) != []:
+    if mutators_of_pod(case.workload, case.template, case.facts) != []:
         left = _CURABLE
     elif any(is_extended(name) for container in template.containers for name in container.limits):
         left = frozenset({CheckId.UNTOLERATED_TAINT})  # ExtendedResourceToleration leaves no sign in the cluster.
@@ -178,7 +178,7 @@ def _doubt(findings: Findings, case: Case) -> None:
         for key, finding in findings.found.items()
         if finding.check in _CURABLE or (was_slow and finding.check is CheckId.POD_REFUSED)
     ]
-    mutators = mutators_of_pod(case.template.namespace, case.template.labels, case.facts) if doubtful else []
+    mutators = mutators_of_pod(case.workload, case.template, case.facts) if doubtful else []
     if mutators == []:
         return
     who = f"Another webhook ({mutators.detail})" if isinstance(mutators, Unknown) else listing(mutators, 3, "or")

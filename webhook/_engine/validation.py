@@ -13,11 +13,13 @@ from webhook._engine.scope import Scope, is_restore, read_scope
 from webhook._facts.facts import Facts
 from webhook._facts.owners import read_owners
 from webhook._model.findings import CheckId, Finding, Verdict
+from webhook._model.kinds import DAEMON_SET
 from webhook._model.knowledge import PENDING, Unknown
 from webhook._model.pod_template import PodTemplate
 from webhook._model.request import Operation, Request
 from webhook._model.wording import listing
 from webhook._model.workload import Workload
+from webhook._mutations.target import targets_pods
 from webhook._mutations.updates import is_same_manifest, may_be_rollback
 from webhook._policy.rules import action_for
 from webhook._policy.schema import Policy
@@ -60,9 +62,11 @@ class Validation:
         judgement.verdicts += (Verdict(finding, "warn") for finding in warnings)
         if scope.gap is not None and judgement.denials:
             notes.append(f"Nothing was enforced, since the policy goes by namespace labels: {scope.gap.detail}.")
-        if self.is_controlled:
+        # Such a DaemonSet gets no Pod to carry an Event, and the tools that it is left alone for discard warnings.
+        is_stranded = workload.kind is DAEMON_SET and any(one.check is CheckId.UNTOLERATED_TAINT for one in warnings)
+        if self.is_controlled or (is_stranded and not judgement.is_denied and targets_pods(owners, scope.policy)):
             judgement.owner = owners.top_reference
-        else:
+        if not self.is_controlled:
             judgement.notes = tuple(notes)
         return judgement
 

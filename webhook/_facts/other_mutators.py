@@ -1,12 +1,15 @@
 """Other people's mutating webhooks and policies, which may change an object after it is written."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
+from webhook._facts.controller_pods import pod_for
 from webhook._facts.facts import Facts
 from webhook._facts.queries import List
 from webhook._model.kinds import MUTATING_POLICY, MUTATING_WEBHOOKS, NAMESPACE, POD, Kind
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json, dig, labels_of, name_of, selects
+from webhook._model.pod_template import PodTemplate
+from webhook._model.workload import Workload
 
 _OUR_HOOK = "mutate.willrun.dev"
 
@@ -19,7 +22,7 @@ def webhooks_on(kind: Kind, configurations: tuple[Json, ...]) -> Iterator[tuple[
                 yield f"{hook.get('name')} (in {name_of(configuration)})", hook
 
 
-def mutators_of_pod(namespace: str, labels: Mapping[str, str], facts: Facts) -> list[str] | Unknown:
+def mutators_of_pod(workload: Workload, template: PodTemplate, facts: Facts) -> list[str] | Unknown:
     """By name. Conditions in CEL are taken to match."""
     configurations = facts.ambient(List(MUTATING_WEBHOOKS), fresh=facts.strict)
     policies = facts.ambient(List(MUTATING_POLICY))
@@ -32,6 +35,7 @@ def mutators_of_pod(namespace: str, labels: Mapping[str, str], facts: Facts) -> 
         constraints = dig(policy, "spec", "matchConstraints") or {}
         if _covers(constraints.get("resourceRules"), POD):
             candidates.append((f"{MUTATING_POLICY.name} {name_of(policy)}", constraints))
+    namespace, labels = workload.namespace, labels_of(pod_for(workload, template))
     found = facts.ambient(List(NAMESPACE, name=namespace))
     # A namespace that is yet to be created may get any labels.
     around = None if isinstance(found, Unknown) or not found else labels_of(found[0])

@@ -16,7 +16,9 @@ def _keep(*whole: str, **parts: Json) -> Json:
 
 _CONDITIONS = _keep("type", "status")
 _OWNED = _keep("labels", "ownerReferences", "uid")
-_WORKLOAD = _keep("spec", metadata=_OWNED | _keep(managedFields=_keep("manager", "subresource")))
+# Of what a manager owns, only whether a Pod template is among it.
+_MANAGERS = _keep("manager", "subresource", fieldsV1={"f:spec": {"f:template": {}, "f:jobTemplate": {}}})
+_WORKLOAD = _keep("spec", metadata=_OWNED | _keep(managedFields=_MANAGERS))
 _REPLICATED = template_at("spec.template", "spec.replicas")
 _STATUSES = _keep("restartCount", state=_keep(waiting=_keep("reason")))
 
@@ -40,7 +42,13 @@ POD = _built_in(
     template_at(""),
     _keep(
         metadata=_OWNED | _keep("creationTimestamp", "deletionTimestamp"),
-        spec=_keep("nodeSelector", "nodeName", "schedulerName", containers=_keep("name", "image")),
+        spec=_keep(
+            "nodeSelector",
+            "nodeName",
+            "schedulerName",
+            containers=_keep("name", "image"),
+            volumes=_keep(csi=_keep(volumeAttributes=_keep("secretProviderClass"))),
+        ),
         status=_keep(
             "phase",
             conditions=_CONDITIONS | _keep("lastTransitionTime"),

@@ -17,13 +17,18 @@ _SELECTOR = {"matchLabels": _LABELS, "matchExpressions": _EXPRESSIONS}
 _RESOURCES = {"requests": _AMOUNTS, "limits": _AMOUNTS}
 _NAMED = {"name": str, "key": str, "optional": bool}
 _PROJECTION = {"name": str, "secretName": str, "optional": bool, "items": [{"key": str, "path": str}]}
+_RESOURCE_FIELD = {"resourceFieldRef": {"containerName": str}}
+_DOWNWARD = {"items": [{"path": str, **_RESOURCE_FIELD}]}
 _SECURITY = {
     "runAsNonRoot": bool,
     "runAsUser": int,
     "runAsGroup": int,
     "sysctls": [{"name": str, "value": str}],
     "capabilities": {"add": [str], "drop": [str]},
-    "windowsOptions": {"hostProcess": bool},
+    "fsGroup": int,
+    "supplementalGroups": [int],
+    "seLinuxOptions": {"level": str},
+    "windowsOptions": {"hostProcess": bool, "runAsUserName": str},
 }
 _CLAIM_TEMPLATE = {
     "metadata": {"name": str, "annotations": _LABELS},
@@ -55,11 +60,12 @@ _CONTAINERS = [
         "name": str,
         "image": str,
         "resources": _RESOURCES,
-        "ports": [{"containerPort": int, "hostPort": int}],
+        "ports": [{"name": str, "containerPort": int, "hostPort": int}],
         "command": [str],
         "args": [str],
         "workingDir": str,
-        "env": [{"name": str, "valueFrom": {"secretKeyRef": _NAMED, "configMapKeyRef": _NAMED}}],
+        "terminationMessagePath": str,
+        "env": [{"name": str, "valueFrom": {"secretKeyRef": _NAMED, "configMapKeyRef": _NAMED, **_RESOURCE_FIELD}}],
         "envFrom": [{"prefix": str, "secretRef": _NAMED, "configMapRef": _NAMED}],
         "volumeMounts": [{"name": str, "mountPath": str, "subPath": str, "subPathExpr": str}],
         "volumeDevices": [{"name": str, "devicePath": str}],
@@ -70,7 +76,9 @@ _VOLUME = {
     "name": str,
     "secret": _PROJECTION,
     "configMap": _PROJECTION,
-    "projected": {"sources": [{"secret": _PROJECTION, "configMap": _PROJECTION}]},
+    "projected": {"sources": [{"secret": _PROJECTION, "configMap": _PROJECTION, "downwardAPI": _DOWNWARD}]},
+    "downwardAPI": _DOWNWARD,
+    "emptyDir": {"medium": str},
     "persistentVolumeClaim": {"claimName": str},
     "ephemeral": {"volumeClaimTemplate": _CLAIM_TEMPLATE},
     "csi": {"driver": str, "volumeAttributes": _LABELS, "nodePublishSecretRef": _NAMED},
@@ -81,6 +89,8 @@ _POD_SPEC = {
     "initContainers": _CONTAINERS,
     "volumes": [_VOLUME],
     "nodeName": str,
+    "hostname": str,
+    "subdomain": str,
     "nodeSelector": _LABELS,
     "affinity": {
         "nodeAffinity": {
@@ -113,6 +123,7 @@ _CONTROLLER = {
     "metadata": _METADATA,
     "spec": {
         "replicas": int,
+        "serviceName": str,
         "selector": _SELECTOR,
         "template": _TEMPLATE,
         "jobTemplate": {"metadata": _METADATA, "spec": {"template": _TEMPLATE}},

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Collection
 
 from webhook._checks.framework.case import Case
@@ -12,6 +13,7 @@ from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json, Path, dig, name_of
 from webhook._model.wording import listing, nearest
 
+_WORD = re.compile(r"[a-z0-9]+")
 _MOST_HINTS = 8  # Keys of one object that get a suggestion.
 
 
@@ -94,7 +96,19 @@ def _names_like(reference: Reference, case: Case) -> list[str]:
 
 def _hint(name: str, candidates: Collection[str]) -> str:
     near = nearest(name, [candidate for candidate in candidates if candidate != name])
-    return f"; did you mean {near}?" if near else "."
+    return f"; did you mean {near}?" if near and _is_a_slip(name, near) else "."
+
+
+def _is_a_slip(name: str, near: str) -> bool:
+    """Words that both have, such as "secret", make any two names look alike. So only the other words count."""
+    mine, theirs = _WORD.findall(name.lower()), _WORD.findall(near.lower())
+    only_mine = "".join(word for word in mine if word not in theirs)
+    only_theirs = "".join(word for word in theirs if word not in mine)
+    return (
+        not (only_mine and only_theirs)
+        or sorted(only_mine) == sorted(only_theirs)
+        or nearest(only_mine, [only_theirs]) is not None
+    )
 
 
 def _finding(path: Path, fact: str, fix: str, subject: str) -> Finding:

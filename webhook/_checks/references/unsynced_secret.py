@@ -36,7 +36,7 @@ def unsynced_secret(case: Case) -> Found:
             classes = classes_that_sync(reference.name, case)
             if isinstance(classes, Unknown):
                 yield Unchecked(CheckId.UNSYNCED_SECRET, f"Secret {reference.name}", classes)
-            elif classes and mounted.isdisjoint(classes):
+            elif classes and mounted.isdisjoint(classes) and _are_known(mounted, case):
                 yield Finding(
                     CheckId.UNSYNCED_SECRET,
                     reference.path,
@@ -45,3 +45,9 @@ def unsynced_secret(case: Case) -> Found:
                     f"Add a {SECRETS_STORE_DRIVERS[0]} volume for {classes[0]}, and mount it in a container.",
                     subject=reference.name,
                 )
+
+
+def _are_known(mounted: set[str], case: Case) -> bool:
+    """A class that could not be read may sync the Secret too. `missing-reference` says that it went unchecked."""
+    found = (case.facts.get(SECRET_PROVIDER_CLASS, case.template.namespace, name) for name in mounted)
+    return not any(isinstance(provider_class, Unknown) for provider_class in found)

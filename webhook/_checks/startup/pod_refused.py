@@ -110,7 +110,7 @@ def _is_a_default(case: Case, refusal: Refusal) -> bool:
 def _may_be_added(case: Case, refusal: Refusal) -> bool:
     if any(field.startswith(_CONTROLLERS_FIELDS) for field in refusal.invalid_fields):
         return False
-    return mutators_of_pod(case.template.namespace, case.template.labels, case.facts) != []
+    return mutators_of_pod(case.workload, case.template, case.facts) != []
 
 
 def _frees_its_own_quota(case: Case) -> bool:

@@ -1,0 +1,41 @@
+import pytest
+
+from testbed.objects import secret_provider_class, secrets_store_volume, standard_nodes, workload
+from webhook._cluster.overlay import Overlay
+from webhook._cluster.snapshot_source import Snapshot
+
+
+@pytest.mark.parametrize(
+    ("written", "existing", "is_hinted"),
+    [
+        ("db-secret", "chat-secret", False),
+        ("payments-api-config", "payments-web-config", False),
+        ("bd-secret", "db-secret", True),
+        ("db-secrte", "db-secret", True),
+        ("dbsecret", "db-secret", True),
+        ("app-settings", "app-settings-v2", True),
+    ],
+)
+def test_a_hint_needs_more_than_a_shared_word(judge, written, existing, is_hinted):
+    pod = workload("Pod", "web", "app:1", container={"envFrom": [{"configMapRef": {"name": written}}]})
+
+    (finding,) = judge(pod, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": existing}}).findings
+
+    assert finding.message.endswith(f"did you mean {existing}?") is is_hinted
+
+
+@pytest.mark.parametrize("driver", ["secrets-store.csi.k8s.io", "secrets-store-gke.csi.k8s.io"])
+def test_a_secret_is_called_unsynced_only_when_every_mounted_class_is_known(judge, driver):
+    volume = secrets_store_volume("ours")
+    volume["csi"]["driver"] = driver
+    container = {
+        "envFrom": [{"secretRef": {"name": "login"}}],
+        "volumeMounts": [{"name": volume["name"], "mountPath": "/s"}],
+    }
+    pod = workload("Pod", "web", "app:1", container=container, volumes=[volume])
+    state = Snapshot([*standard_nodes(), {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "other"}}])
+    theirs = secret_provider_class("theirs", secretObjects=[{"secretName": "login"}])
+
+    assert judge(pod, cluster=Overlay(state, put=[theirs])).actions == {}
+    known = Overlay(state, put=[theirs, secret_provider_class("ours")])
+    assert judge(pod, cluster=known).actions == {"unsynced-secret": "warn"}
