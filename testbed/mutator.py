@@ -25,13 +25,22 @@ _CONFIGURATION = "MutatingWebhookConfiguration"
 _PROBE_LABEL = "testbed.willrun.dev/probe"
 
 
+class RefusedError(Exception):
+    """Raised by a mutation to deny the request, with the code 422 that admission policies use too."""
+
+
 @contextmanager
 def mutator(
-    cluster: Cluster, mutate: Mutation, resources: Sequence[str], operations: Sequence[str] = ("CREATE", "UPDATE")
+    cluster: Cluster,
+    mutate: Mutation,
+    resources: Sequence[str],
+    operations: Sequence[str] = ("CREATE", "UPDATE"),
+    **settings: object,
 ) -> Iterator[str]:
     """In effect inside `with`, after willrun, on `resources` (such as "replicasets") in the client's namespace.
 
-    `mutate` edits the object in place or returns another. Yields the name of the webhook's configuration.
+    `mutate` edits the object in place or returns another. Other keywords are fields of the webhook.
+    Yields the name of its configuration.
     """
     name = f"zz-mutator-{uuid.uuid4().hex[:6]}"  # Configurations run in the order of their names.
     probe = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": {_PROBE_LABEL: name}}}
@@ -60,7 +69,7 @@ def mutator(
                 "apiVersion": "admissionregistration.k8s.io/v1",
                 "kind": _CONFIGURATION,
                 "metadata": {"name": name},
-                "webhooks": [hook("mutate", resources, operations), probing],
+                "webhooks": [hook("mutate", resources, operations) | settings, probing],
             }
         )
         try:
@@ -81,8 +90,12 @@ def _serving(routes: dict[str, Mutation], authority: Authority) -> Iterator[str]
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             request = review.pop("request")
             edited = copy.deepcopy(request["object"])
-            patch = jsonpatch.make_patch(request["object"], routes[self.path.partition("?")[0]](edited) or edited)
             response = {"uid": request["uid"], "allowed": True}
+            try:
+                edited = routes[self.path.partition("?")[0]](edited) or edited
+            except RefusedError as refusal:
+                response |= {"allowed": False, "status": {"code": 422, "message": str(refusal)}}
+            patch = jsonpatch.make_patch(request["object"], edited)
             if patch:
                 response |= {"patchType": "JSONPatch", "patch": _base64(patch.to_string())}
             body = json.dumps(review | {"response": response}).encode()

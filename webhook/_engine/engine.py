@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from threading import Semaphore
 from typing import Generic, TypeVar
 
 from webhook._engine.decisions import Judgement, Mutation, Subject
@@ -25,7 +24,6 @@ from webhook._policy.schema import Policy
 
 _T = TypeVar("_T")
 
-MOST_WAITING = 32  # Requests that may wait long for a look-up at one time.
 # What cannot be denied is not worth a long wait: a scale-up must not move at a sick registry's pace.
 _ADVICE_SECONDS = 1.0
 
@@ -49,10 +47,9 @@ class Engine:
         self._images = images
         self._policy = policy
         self._excluded = {*SYSTEM_NAMESPACES, own_namespace}
-        self._patience = Semaphore(MOST_WAITING)
 
     def facts(self, deadline: float, *, strict: bool = True) -> Facts:
-        return Facts(self._cluster, self._images, deadline, strict=strict, patience=self._patience)
+        return Facts(self._cluster, self._images, deadline, strict=strict)
 
     def mutate(self, request: Request, deadline: float) -> Mutation:
         return self.begin_mutation(request, deadline).result()

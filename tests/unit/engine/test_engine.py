@@ -3,7 +3,7 @@
 import time
 from concurrent.futures import Future
 from dataclasses import replace
-from threading import Semaphore, Timer
+from threading import Timer
 
 import pytest
 
@@ -32,7 +32,7 @@ class Faulty(Snapshot):
         self._fails = fails
 
     def recall(self, query):
-        return (DOWN,) if self._fails(query) else super().recall(query)
+        return (DOWN,) if hasattr(query, "kind") and self._fails(query) else super().recall(query)
 
 
 def test_the_catalogue_has_every_check_once_in_order_and_explained():
@@ -147,8 +147,8 @@ class Source:
         return answered(self._answer(query)) if self._answer else Future()
 
 
-def facts_from(source, *, strict=True, seconds=60, patience=1):
-    return Facts(source, source, time.monotonic() + seconds, strict=strict, patience=Semaphore(patience))
+def facts_from(source, *, strict=True, seconds=60):
+    return Facts(source, source, time.monotonic() + seconds, strict=strict)
 
 
 @pytest.mark.parametrize(("strict", "answer"), [(True, {"kind": "Secret"}), (False, None)])
@@ -158,10 +158,9 @@ def test_absent_is_confirmed_before_it_can_deny(strict, answer):
     assert facts.settle(lambda: facts.get(kinds.SECRET, "shop", "db")) == answer
 
 
-@pytest.mark.parametrize("limits", [{"seconds": 0.05}, {"patience": 0}])
-def test_look_ups_start_together_and_end_as_unknown_when_time_or_threads_run_out(limits):
+def test_look_ups_start_together_and_end_as_unknown_when_time_runs_out():
     source = Source()
-    facts = facts_from(source, **limits)
+    facts = facts_from(source, seconds=0.05)
 
     answers = facts.settle(lambda: [facts.get(kinds.SECRET, "shop", name) for name in "abab"])
 
