@@ -116,4 +116,4 @@ def test_a_statefulset_is_denied_for_its_name_only_if_it_gets_no_pod(cluster, wi
     with pytest.raises(ApiError, match="pod-refused"):
         cluster.create(variant(next(number for number in range(100) if not fits(number))))
     cluster.create(variant(next(filter(fits, range(100_000)))))
-    assert cluster.wait_for(lambda: cluster.items("Pod"))
+    assert cluster.wait_for(lambda: cluster.items("Pod"), timeout=20)

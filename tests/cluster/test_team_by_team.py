@@ -14,7 +14,7 @@ def test_enforcement_follows_a_namespaces_labels_and_the_counter_says_what_it_wo
     production = cluster.in_namespace(new_namespace(labels={"tier": "prod"}))
 
     assert any(line.startswith("untolerated-taint: would be denied") for line in cluster.dry_run(broken)[1])
-    with pytest.raises(ApiError, match='willrun.dev/allow: "untolerated-taint"'):
+    with pytest.raises(ApiError, match=r'willrun.dev/allow: "untolerated-taint"'):
         production.create(broken)
     broken["metadata"]["annotations"] = {"willrun.dev/allow": "untolerated-taint"}
     stored, warnings = production.dry_run(broken)

@@ -76,7 +76,9 @@ def run_rehearsed(checks: Sequence[Check], case: Case) -> Findings:
     findings = run_checks(checks, on_pod)
     if findings.found:
         failing = {finding.check for finding in findings.found.values()}
-        own = run_checks([check for check in checks if check.id in failing], case)
+        # With the Pod's tolerations, or a taint that the cluster cures would hide the template's other faults.
+        tolerant = replace(case, judged=_tolerating(case.template, on_pod.template.tolerations))
+        own = run_checks([check for check in checks if check.id in failing], tolerant)
         attributed = (_attribute(finding, own, on_pod.template, case.template) for finding in findings.found.values())
         findings.found = {(finding.check, finding.subject): finding for finding in attributed}
         if dry_run.was_slow:
@@ -105,8 +107,7 @@ def _rehearse(case: Case) -> DryRun | Unknown:
     node = "any-node"
     if isinstance(placement, Placement):
         if placement.added:
-            spec = template.spec | {"tolerations": [*template.tolerations, *placement.added]}
-            template = template.replaced_by(template.raw | {"spec": spec})
+            template = _tolerating(template, [*template.tolerations, *placement.added])
         if placement.nodes:
             node = placement.index.first(placement.nodes).name
     # A dry run is refused a name that is taken, so a StatefulSet that has Pods rehearses the one after its last.
@@ -114,6 +115,10 @@ def _rehearse(case: Case) -> DryRun | Unknown:
     is_stored = case.old is not None or "resourceVersion" in workload.metadata
     pod = pod_for(workload, template, ordinal=ordinal if is_stored else 0, node=node)
     return case.facts.rehearse(Rehearse(workload.namespace, orjson.dumps(pod)))
+
+
+def _tolerating(template: PodTemplate, tolerations: list[Json]) -> PodTemplate:
+    return template.replaced_by(template.raw | {"spec": template.spec | {"tolerations": tolerations}})
 
 
 def _as_template(pod: Json, case: Case) -> Json:

@@ -84,6 +84,7 @@ def _revision_hash(template: PodTemplate) -> str:
     patch = {"spec": {"template": {**template.raw, "$patch": "replace"}}}
     text = json.dumps(patch, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     fnv = 0x811C9DC5
+    text += "0"  # The collision count.
     for byte in text.translate({ord(char): f"\\u{ord(char):04x}" for char in "<>&\u2028\u2029"}).encode():
         fnv = (fnv * 0x01000193 & 0xFFFFFFFF) ^ byte
     return str(fnv).translate(str.maketrans("0123456789", "456789bcdf"))
