@@ -22,7 +22,7 @@ from tests.unit.registry.asking import (
 )
 from webhook._commands.image_sources import AskOnce
 from webhook._model.image_facts import ContentQuery
-from webhook._model.knowledge import Unknown
+from webhook._model.knowledge import Cause, Unknown
 from webhook._registry.concurrency import single_flight
 from webhook._registry.concurrency.per_host_pool import THREADS_PER_HOST
 
@@ -79,6 +79,19 @@ def test_pins_and_404s_do_not_wait_for_blob_checks(front, image):
     assert ask(source, f"{front.host}/absent") is None
     assert ask(source, front.name_of(image)).digest == image.digest
     assert not any(future.done() for future in stuck)
+
+
+def test_no_build_is_read_while_an_image_waits_its_turn(front, image, gate):
+    source = source_for(front)
+    question = content_query(source, front.name_of(image))
+    front.fault = on("", "/absent/", lambda _: gate.wait() and None)
+    for tag in range(THREADS_PER_HOST + 1):
+        start(source, f"{front.host}/absent:{tag}")
+    patient = start(source, question._replace(image=query(f"{front.host}/{image.repository}:other")))
+    assert ask(source, question, seconds=0.5).cause is Cause.TIMEOUT
+    assert not asked(front, question.build.digest)
+    gate.set()
+    assert patient.result(PATIENCE) == plain_content()
 
 
 @pytest.mark.parametrize("lost", ["tag", "layer"])

@@ -23,6 +23,7 @@ _MAX_WAITING = 4096
 @dataclass(slots=True)
 class _HostQueue:
     threads: int = 0
+    caught_up: threading.Event = field(default_factory=threading.Event)  # Set while nothing is waiting.
     waiting: deque[tuple[Callable[[], Any], Future[Any]]] = field(default_factory=deque)
 
 
@@ -48,8 +49,14 @@ class PerHostPool:
                 raise NoAnswerError(Cause.OVERLOADED, f"too many look-ups are waiting to ask {host}")
             self._queues[host] = queue
             queue.waiting.insert(0 if is_urgent else len(queue.waiting), (work, future))
+            queue.caught_up.clear()
             self._waiting += 1
         return future
+
+    def wait_until_caught_up(self, host: str, deadline: float) -> None:
+        """Returns once none of the host's work is waiting for a thread, or at the deadline."""
+        if queue := self._queues.get(host):
+            queue.caught_up.wait(deadline - time.monotonic())
 
     def _drain(self, host: str, queue: _HostQueue) -> None:
         while True:
@@ -62,6 +69,8 @@ class PerHostPool:
                     return
                 work, future = queue.waiting.popleft()
                 self._waiting -= 1
+                if not queue.waiting:
+                    queue.caught_up.set()
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(work())

@@ -97,6 +97,9 @@ class SingleFlight:
         return flight
 
     def _fly(self, flight: _Flight) -> None:
+        if isinstance(flight.query, ContentQuery) and not flight.is_urgent:
+            # Threads of their own are not enough where CPU is short, since all of them share one interpreter.
+            self._images.wait_until_caught_up(flight.host.lower(), flight.deadline)
         with self._changed:
             if flight not in self._flights:
                 return
