@@ -8,10 +8,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from testbed import objects
 from testbed.control_plane import ControlPlane
+from testbed.manifests import MANIFESTS
 from testbed.standard import furnish
 from testbed.willrun import Willrun
 from tests.compatibility.release import RELEASE, cut_to, fields, recorded
-from tests.unit.cli.invoke import run
+from tests.unit.cli.invoke import findings, run
 
 INTERFACE = recorded("interface.json")
 
@@ -72,6 +73,40 @@ def test_a_workload_that_the_release_stored_gets_no_rollout_from_the_same_manife
 
     assert objects.template(cluster.get("Deployment", "web")) == objects.template(stored)
     assert len(cluster.wait_for(lambda: cluster.items("ReplicaSet"))) == 1
+
+
+@pytest.fixture
+def right_to_rehearse(willrun):
+    """As when the rights are upgraded and the webhook configurations are not."""
+    documents = yaml.safe_load_all((MANIFESTS / "rbac.yaml").read_text())
+    right = [document for document in documents if document["metadata"]["name"] == "willrun-rehearsal"]
+    willrun.cluster.apply(right)
+    yield
+    willrun.cluster.delete("ClusterRole", "willrun-rehearsal")
+
+
+def test_hooks_that_are_sent_a_rehearsal_pass_over_it(willrun, cluster, image, right_to_rehearse):
+    def counts():
+        """How often a hook passed over a rehearsal, and then what the hooks found and changed."""
+        names = ("willrun_findings_total", "willrun_enforced_findings_total", "willrun_mutations_total")
+        return willrun.metric("willrun_requests_total", outcome="rehearsal"), *map(willrun.metric, names)
+
+    def added_by(act):
+        before = counts()
+        act()
+        return [after - was for was, after in zip(before, counts(), strict=True)]
+
+    # It has a finding, and no real Pod.
+    nightly = objects.workload("CronJob", "nightly", image.name, container={"envFrom": [{"secretRef": {"name": "a"}}]})
+    check = ["check", "-", "--kubeconfig", cluster.kubeconfig, "-o", "json"]
+
+    assert added_by(lambda: cluster.create(nightly)) == [2, 1, 1, 0]
+    cluster.delete("CronJob", "nightly")
+    reported = []
+    assert added_by(lambda: reported.extend(findings(run(*check, stdin=objects.to_yaml(nightly))))) == [2, 0, 0, 0]
+    assert reported == [("missing-reference", "warn", "nightly")]
+    assert events(cluster) == []
+    assert cluster.items("Pod") == []
 
 
 def test_every_route_and_metric_is_served(willrun, cluster, image):
