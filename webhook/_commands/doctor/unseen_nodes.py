@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from threading import Semaphore
 
 from webhook._cluster.api import Api, ApiError
 from webhook._cluster.live import LiveCluster
@@ -44,7 +43,7 @@ def examine_capacity(api: Api, policy: Policy) -> Diagnosis:
     index = cluster.nodes()
     if isinstance(index, Unknown):
         return Diagnosis("warn", "capacity", "it cannot be examined from here, since the nodes cannot be listed")
-    facts = Facts(cluster, Offline(), deadline(), strict=False, patience=Semaphore())
+    facts = Facts(cluster, Offline(), deadline(), strict=False)
     capacity = facts.settle(lambda: read_capacity(index, facts, policy))
     if isinstance(capacity, Unknown):
         return Diagnosis("warn", "capacity", "it cannot be examined from here, since the node pools cannot be listed")
