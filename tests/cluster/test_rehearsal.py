@@ -187,7 +187,13 @@ def hang_up(pod):
 
 @pytest.mark.parametrize(
     ("fault", "settings"),
-    [("slow", {}), ("slow", {"failurePolicy": "Ignore", "timeoutSeconds": 1}), ("failing", {}), ("refusing", {})],
+    [
+        ("slow", {}),
+        ("slow", {"failurePolicy": "Ignore", "timeoutSeconds": 1}),
+        ("failing", {}),
+        ("failing", {"failurePolicy": "Ignore"}),
+        ("refusing", {}),
+    ],
 )
 def test_a_sick_webhook_makes_the_answer_neither_late_nor_a_denial(cluster, image, fault, settings):
     released = threading.Event()
@@ -203,6 +209,14 @@ def test_a_sick_webhook_makes_the_answer_neither_late_nor_a_denial(cluster, imag
     (doubted,) = (line for line in said if line.startswith("untolerated-taint"))
     assert f"(in {name}) may change that on the Pod" in doubted
     assert any(line.startswith("pod-refused") for line in said) is not bool(settings)
+
+
+def test_a_webhook_for_every_pod_that_fails_open_casts_no_doubt(cluster, image):
+    """Managed clusters all have one, and it leaves most Pods as they are."""
+    others = {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["default"]}]}
+
+    with on_pods(cluster, lambda pod: None, failurePolicy="Ignore", namespaceSelector=others):
+        assert "untolerated-taint" in denial(cluster, workload("Deployment", "web", image.name, nodeSelector=GPU))
 
 
 def test_only_a_new_template_is_rehearsed_once_and_with_our_own_changes(cluster, image, policy):

@@ -4,7 +4,7 @@ A finding stands as the template's only if the template and the Pod both have it
 cluster cures. What only the Pod has, the cluster adds, and that is a warning.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import orjson
@@ -15,7 +15,7 @@ from webhook._engine.judging import Findings, run_checks
 from webhook._facts.controller_pods import pod_for
 from webhook._facts.dry_runs import NO_REHEARSAL, DryRun, Refusal, Rehearse
 from webhook._facts.nodes import is_extended
-from webhook._facts.other_mutators import mutators_of_pod
+from webhook._facts.other_mutators import is_aimed_and_fails_open, mutators_of_pod
 from webhook._model.edits import Edit
 from webhook._model.findings import CheckId, Finding
 from webhook._model.kinds import DAEMON_SET, POD
@@ -70,7 +70,8 @@ def run_rehearsed(checks: Sequence[Check], case: Case) -> Findings:
     if isinstance(dry_run, Unknown) or isinstance(dry_run.result, Refusal):
         findings = run_checks(checks, case)
         _say_a_refusal_once(findings)
-        _doubt(findings, case)
+        _doubt(findings, case, _CURABLE)
+        _doubt(findings, case, {CheckId.POD_REFUSED}, only_if=bool if _was_slow(dry_run) else is_aimed_and_fails_open)
         return findings
     on_pod = replace(case, judged=case.template.replaced_by(_as_template(dry_run.result, case)))
     findings = run_checks(checks, on_pod)
@@ -82,7 +83,9 @@ def run_rehearsed(checks: Sequence[Check], case: Case) -> Findings:
         attributed = (_attribute(finding, own, on_pod.template, case.template) for finding in findings.found.values())
         findings.found = {(finding.check, finding.subject): finding for finding in attributed}
         if dry_run.was_slow:
-            _doubt(findings, case)
+            _doubt(findings, case, _CURABLE)
+        elif _outline(on_pod.template) == _outline(case.template):
+            _doubt(findings, case, _CURABLE, only_if=is_aimed_and_fails_open)
     return findings
 
 
@@ -175,16 +178,27 @@ def _say_a_refusal_once(findings: Findings) -> None:
         findings.found.pop((CheckId.POD_REFUSED, check), None)
 
 
-def _doubt(findings: Findings, case: Case) -> None:
+def _was_slow(dry_run: DryRun | Unknown) -> bool:
+    return isinstance(dry_run, DryRun) and dry_run.was_slow
+
+
+def _outline(pod: PodTemplate) -> tuple[object, ...]:
+    """Equal for a template and its Pod unless a webhook has done one of the things that webhooks are for."""
+    tolerated = {key for one in pod.tolerations if not (key := one.get("key") or "").startswith("node.kubernetes.io/")}
+    images = [use.text.partition("@")[0] for use in pod.images]
+    return images, tolerated, pod.spec.get("nodeSelector") or None, pod.spec.get("affinity") or None
+
+
+def _doubt(findings: Findings, case: Case, checks: Collection[str], *, only_if: Callable[[Json], bool] = bool) -> None:
     """Without a Pod to show what the other mutators do, what they might cure is not proven."""
-    was_slow = isinstance(case.dry_run, DryRun) and case.dry_run.was_slow
     doubtful = [
         key
         for key, finding in findings.found.items()
-        if finding.check in _CURABLE or (was_slow and finding.check is CheckId.POD_REFUSED)
+        if finding.check in checks and (finding.proven or finding.check in _CURABLE)
     ]
-    mutators = mutators_of_pod(case.workload, case.template, case.facts) if doubtful else []
-    if mutators == []:
+    mutators = mutators_of_pod(case.workload, case.template, case.facts, only_if=only_if) if doubtful else []
+    # A Pod that did come back is doubted only for a webhook that is known to be there.
+    if mutators == [] or (isinstance(mutators, Unknown) and only_if is not bool):
         return
     who = f"Another webhook ({mutators.detail})" if isinstance(mutators, Unknown) else listing(mutators, 3, "or")
     for key in doubtful:

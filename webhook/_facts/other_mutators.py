@@ -1,6 +1,6 @@
 """Other people's mutating webhooks and policies, which may change an object after it is written."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from webhook._facts.controller_pods import pod_for
 from webhook._facts.facts import Facts
@@ -22,7 +22,9 @@ def webhooks_on(kind: Kind, configurations: tuple[Json, ...]) -> Iterator[tuple[
                 yield f"{hook.get('name')} (in {name_of(configuration)})", hook
 
 
-def mutators_of_pod(workload: Workload, template: PodTemplate, facts: Facts) -> list[str] | Unknown:
+def mutators_of_pod(
+    workload: Workload, template: PodTemplate, facts: Facts, *, only_if: Callable[[Json], bool] = bool
+) -> list[str] | Unknown:
     """By name. Conditions in CEL are taken to match."""
     configurations = facts.ambient(List(MUTATING_WEBHOOKS), fresh=facts.strict)
     policies = facts.ambient(List(MUTATING_POLICY))
@@ -42,12 +44,23 @@ def mutators_of_pod(workload: Workload, template: PodTemplate, facts: Facts) -> 
     return [
         name
         for name, match in candidates
-        if selects(match.get("objectSelector") or {}, labels)
+        if only_if(match)
+        and selects(match.get("objectSelector") or {}, labels)
         and (
             around is None
             or selects(match.get("namespaceSelector") or {}, {"kubernetes.io/metadata.name": namespace, **around})
         )
     ]
+
+
+def is_aimed_and_fails_open(hook: Json) -> bool:
+    """Such a webhook is meant for the Pods that it matches. When it is down, they come back untouched and unrefused."""
+    selectors = [hook.get(field) or {} for field in ("namespaceSelector", "objectSelector")]
+    return hook.get("failurePolicy") == "Ignore" and any(
+        selector.get("matchLabels")
+        or any(term.get("operator") in ("In", "Exists") for term in selector.get("matchExpressions") or ())
+        for selector in selectors
+    )
 
 
 def _covers(rules: list[Json] | None, kind: Kind) -> bool:

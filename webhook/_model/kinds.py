@@ -304,7 +304,7 @@ MUTATING_WEBHOOKS = Kind(
     "mutatingwebhookconfigurations",
     namespaced=False,
     access=_LOOKED_UP,
-    fields=_keep(webhooks=_keep("name", "rules", "namespaceSelector", "objectSelector")),
+    fields=_keep(webhooks=_keep("name", "rules", "failurePolicy", "namespaceSelector", "objectSelector")),
 )
 MUTATING_POLICY = Kind(
     "MutatingAdmissionPolicy",
