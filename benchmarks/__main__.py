@@ -5,18 +5,31 @@ import os
 import platform
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from benchmarks import cli, large_workloads, live, throughput
+from benchmarks import cli, creates, large_workloads, live, throughput
 from testbed import SetupError
 from testbed.registry import Registry
 
-PARTS = {"throughput": throughput.measure, "large": large_workloads.measure, "cli": cli.measure, "live": live.measure}
+PARTS: dict[str, Callable[[Path, Registry], None]] = {
+    "throughput": throughput.measure,
+    "burst": creates.measure_burst,
+    "rehearsal": creates.measure_rehearsal,
+    "large": large_workloads.measure,
+    "cli": cli.measure,
+    "live": live.measure,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("make bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(PARTS))
-    chosen = parser.parse_args().parts or list(PARTS)
+    parser.add_argument("--short", action="store_true", help="soak for one minute, not ten")
+    arguments = parser.parse_args()
+    chosen = arguments.parts or list(PARTS)
+    if arguments.short:
+        PARTS["live"] = partial(live.measure, soak_minutes=1)
     if unknown := set(chosen) - PARTS.keys():
         parser.error(f"there is no part {', '.join(sorted(unknown))}")
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")

@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks import data
-from benchmarks.load import WORKERS, push_images, run_load, write_reviews
+from benchmarks.load import WORKERS, process_and_children, push_images, run_load, write_reviews
 from testbed.cluster import Cluster
 from testbed.control_plane import ControlPlane
 from testbed.registry import Registry
@@ -23,11 +23,10 @@ from webhook._registry.source import Registries
 
 NODES = 5000
 CREATES = 400
-SOAK_MINUTES = 10
 HEARTBEATS_PER_SECOND = 17  # Every node reports every five minutes.
 
 
-def measure(folder: Path, registry: Registry) -> None:
+def measure(folder: Path, registry: Registry, soak_minutes: int = 10) -> None:
     images = push_images(registry)
     reviews = write_reviews(folder / "reviews.jsonl", images, NODES)
     with ControlPlane() as plane:
@@ -48,11 +47,12 @@ def measure(folder: Path, registry: Registry) -> None:
             _latency(cluster, willrun, images)
             _row("One such round trip, through willrun's own client", f"{_round_trip_ms(registry, images[0]):.1f} ms")
             run_load(f"{willrun.url}/validate?timeout=5s", reviews, 3)
-            load = run_load(f"{willrun.url}/validate?timeout=5s", reviews, 15)
+            load = run_load(f"{willrun.url}/validate?timeout=5s", reviews, 10)
             _row(
                 "Reviews a second, with facts from the API server", f"{load.per_second:,.0f}, p99 {load.p99_ms:.1f} ms"
             )
-            _soak(cluster, willrun, reviews)
+            _soak(cluster, willrun, reviews, soak_minutes)
+    print()
 
 
 def _latency(cluster: Cluster, willrun: Willrun, pinned: Sequence[str]) -> None:
@@ -86,7 +86,7 @@ def _round_trip_ms(registry: Registry, image: str) -> float:
     return statistics.median(times) * 1000
 
 
-def _soak(cluster: Cluster, willrun: Willrun, reviews: Path) -> None:
+def _soak(cluster: Cluster, willrun: Willrun, reviews: Path, minutes: int) -> None:
     """Under full load, with heartbeats, and one node replaced by a new one each second."""
     stop = threading.Event()
 
@@ -107,9 +107,9 @@ def _soak(cluster: Cluster, willrun: Willrun, reviews: Path) -> None:
         churning = pool.submit(churn)
         try:
             sizes = []
-            for _ in range(SOAK_MINUTES):
+            for _ in range(minutes):
                 run_load(f"{willrun.url}/validate?timeout=5s", reviews, 60)
-                sizes.append(max(map(_resident_mb, _children(willrun.process.pid))))
+                sizes.append(max(map(_resident_mb, process_and_children(willrun.process.pid)[1:])))
         finally:
             stop.set()
     _row(
@@ -118,20 +118,8 @@ def _soak(cluster: Cluster, willrun: Willrun, reviews: Path) -> None:
     _row("Nodes that joined and left during the soak", f"{churning.result():,}")
 
 
-def _children(pid: int) -> list[int]:
-    statuses = {int(path.parent.name): _read(path) for path in Path("/proc").glob("[0-9]*/status")}
-    return [child for child, status in statuses.items() if f"\nPPid:\t{pid}\n" in status]
-
-
 def _resident_mb(pid: int) -> float:
-    return int(re.findall(r"VmRSS:\s+(\d+)", _read(Path(f"/proc/{pid}/status")))[0]) * 1024 / 1e6
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text()
-    except OSError:  # The process has just ended.
-        return ""
+    return int(re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
 
 
 def _row(what: str, result: str) -> None:

@@ -22,7 +22,7 @@ from webhook._model.objects import Json
 SIZES = (20, 100, 1000, 5000)
 WILLRUN, OPA = "willrun", "OPA, tuned"
 # The servers take turns, so that a slow minute of the machine falls on both.
-ROUNDS, SECONDS = 3, 4
+ROUNDS, SECONDS = 3, 3
 
 
 class Figures(NamedTuple):

@@ -1,0 +1,119 @@
+"""Creates through the real API server: a burst of them, and what the rehearsal adds to one."""
+
+import statistics
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from benchmarks.load import WORKERS, cpu_seconds
+from testbed import SetupError
+from testbed.cluster import Cluster
+from testbed.control_plane import ControlPlane
+from testbed.faulty_registry import FaultyRegistry
+from testbed.objects import pod_spec, workload
+from testbed.registry import Registry
+from testbed.standard import furnish
+from testbed.willrun import Willrun
+from webhook._cluster.api import ApiError
+from webhook._model.objects import Json
+
+AT_ONCE, BURSTS, REGISTRY_SECONDS = 200, 3, 0.05
+TURNS, CREATES_A_TURN = 5, 80
+
+
+def measure_burst(folder: Path, registry: Registry) -> None:
+    with FaultyRegistry(registry) as slow, _registered({"registries": [slow.policy_entry]}) as (cluster, willrun):
+        slow.fault = lambda _: time.sleep(REGISTRY_SECONDS)
+        print(f"| Burst | Denied | Pinned | Late | Unknowns | Rehearsals | Slowest create | CPU |\n{'|--:' * 8}|")
+        for burst in range(1, BURSTS + 1):
+            images = [
+                slow.name_of(registry.push()) if number % 10 else f"{slow.host}/missing-{burst}-{number}:1"
+                for number in range(AT_ONCE)
+            ]
+            unknowns, rehearsals = willrun.metric("willrun_unknowns_total"), _rehearsals(cluster)
+            cpu = cpu_seconds(willrun.process.pid)
+            outcomes, slowest = _create_at_once(cluster, images)
+            cpu = cpu_seconds(willrun.process.pid) - cpu
+            print(
+                f"| {burst} | {outcomes['denied']} of {AT_ONCE // 10} | {outcomes['pinned']} of {AT_ONCE * 9 // 10} "
+                f"| {outcomes['late']} | {willrun.metric('willrun_unknowns_total') - unknowns:g} "
+                f"| {_rehearsals(cluster) - rehearsals:g} | {slowest:.1f} s | {cpu:.1f} s |",
+                flush=True,
+            )
+            cluster.delete("Deployment", "")
+    print()
+
+
+def measure_rehearsal(folder: Path, registry: Registry) -> None:
+    image, policy = registry.push().pinned, {"registries": [registry.policy_entry]}
+    times: dict[bool, list[float]] = {False: [], True: []}
+    with _registered(policy) as (cluster, willrun):
+        for rehearse in (False, True) * TURNS:  # In turns, so that a slow minute of the machine falls on both.
+            willrun.set_policy(policy | {"rehearse": rehearse})
+            before = _rehearsals(cluster)
+            for number in range(CREATES_A_TURN):
+                manifest, started = workload("Deployment", f"web-{number}", image), time.perf_counter()
+                cluster.create(manifest)
+                times[rehearse].append((time.perf_counter() - started) * 1000)
+            if (made := _rehearsals(cluster) - before) != rehearse * CREATES_A_TURN:
+                raise SetupError(f"{CREATES_A_TURN} creates made {made:g} rehearsals with rehearse: {rehearse}")
+            cluster.delete("Deployment", "")
+    off, on = ((statistics.median(each), statistics.quantiles(each, n=10)[-1]) for each in times.values())
+    print("| A create | Median | p90 |\n|---|--:|--:|")
+    print(f"| With `rehearse: false` | {off[0]:.1f} ms | {off[1]:.1f} ms |")
+    print(f"| With the rehearsal | {on[0]:.1f} ms | {on[1]:.1f} ms |")
+    print(f"| Added by the rehearsal | {on[0] - off[0]:.1f} ms | {on[1] - off[1]:.1f} ms |\n", flush=True)
+
+
+@contextmanager
+def _registered(policy: Json) -> Iterator[tuple[Cluster, Willrun]]:
+    with ControlPlane() as plane:
+        furnish(plane.cluster)
+        cluster = plane.cluster.in_namespace(plane.cluster.create_namespace())
+        with Willrun(plane.cluster, policy=policy, workers=WORKERS) as willrun:
+            willrun.register()
+            # They would only compete for the cores.
+            plane.scheduler.stop()
+            plane.controller_manager.stop()
+            yield cluster, willrun
+
+
+def _create_at_once(cluster: Cluster, images: Sequence[str]) -> tuple[Counter[str], float]:
+    """How the creates ended, and the seconds that the slowest took."""
+    start = threading.Barrier(len(images))
+
+    def create(number: int) -> tuple[str, float]:
+        start.wait()
+        started = time.perf_counter()
+        outcome = _outcome(cluster, workload("Deployment", f"web-{number}", images[number]))
+        return outcome, time.perf_counter() - started
+
+    with ThreadPoolExecutor(len(images)) as pool:
+        outcomes, seconds = zip(*pool.map(create, range(len(images))), strict=True)
+    return Counter(outcomes), max(seconds)
+
+
+def _outcome(cluster: Cluster, manifest: Json) -> str:
+    try:
+        stored = cluster.create(manifest)
+    except ApiError as error:
+        if "failed calling webhook" in str(error):  # The hooks are registered to fail closed.
+            return "late"
+        if "image-not-found" in str(error) and "/missing-" in pod_spec(manifest)["containers"][0]["image"]:
+            return "denied"
+        raise
+    return "pinned" if "@sha256:" in pod_spec(stored)["containers"][0]["image"] else "admitted as it was"
+
+
+def _rehearsals(cluster: Cluster) -> float:
+    """The dry runs of Pods that the API server has counted."""
+    lines = cluster.kubectl("get", "--raw", "/metrics").stdout.splitlines()
+    families = text_string_to_metric_families("\n".join(line for line in lines if "apiserver_request_total" in line))
+    wanted = {"resource": "pods", "dry_run": "All"}.items()
+    return sum(sample.value for family in families for sample in family.samples if wanted <= sample.labels.items())
