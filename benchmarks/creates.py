@@ -15,9 +15,10 @@ from benchmarks.load import WORKERS, cpu_seconds
 from testbed import SetupError
 from testbed.cluster import Cluster
 from testbed.control_plane import ControlPlane
-from testbed.faulty_registry import FaultyRegistry
 from testbed.objects import pod_spec, workload
+from testbed.processes import LOOPBACK
 from testbed.registry import Registry
+from testbed.relay import Relay
 from testbed.standard import furnish
 from testbed.willrun import Willrun
 from webhook._cluster.api import ApiError
@@ -28,12 +29,15 @@ TURNS, CREATES_A_TURN = 5, 80
 
 
 def measure_burst(folder: Path, registry: Registry) -> None:
-    with FaultyRegistry(registry) as slow, _registered({"registries": [slow.policy_entry]}) as (cluster, willrun):
-        slow.fault = lambda _: time.sleep(REGISTRY_SECONDS)
+    relay = Relay(int(registry.host.rpartition(":")[2]), delay=REGISTRY_SECONDS)
+    host = f"{LOOPBACK}:{relay.port}"
+    with relay, _registered({"registries": [{"host": host, "plainHTTP": True}]}) as (cluster, willrun):
         print(f"| Burst | Denied | Pinned | Late | Unknowns | Rehearsals | Slowest create | CPU |\n{'|--:' * 8}|")
         for burst in range(1, BURSTS + 1):
             images = [
-                slow.name_of(registry.push()) if number % 10 else f"{slow.host}/missing-{burst}-{number}:1"
+                registry.push().name.replace(registry.host, host)
+                if number % 10
+                else f"{host}/missing-{burst}-{number}:1"
                 for number in range(AT_ONCE)
             ]
             unknowns, rehearsals = willrun.metric("willrun_unknowns_total"), _rehearsals(cluster)
@@ -87,11 +91,15 @@ def _registered(policy: Json) -> Iterator[tuple[Cluster, Willrun]]:
 def _create_at_once(cluster: Cluster, images: Sequence[str]) -> tuple[Counter[str], float]:
     """How the creates ended, and the seconds that the slowest took."""
     start = threading.Barrier(len(images))
+    # Each is connected beforehand, so that the creates do arrive together.
+    clients = [cluster.in_namespace(cluster.namespace) for _ in images]
+    for client in clients:
+        client.items("Deployment")
 
     def create(number: int) -> tuple[str, float]:
         start.wait()
         started = time.perf_counter()
-        outcome = _outcome(cluster, workload("Deployment", f"web-{number}", images[number]))
+        outcome = _outcome(clients[number], workload("Deployment", f"web-{number}", images[number]))
         return outcome, time.perf_counter() - started
 
     with ThreadPoolExecutor(len(images)) as pool:

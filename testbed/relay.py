@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 from typing import Self
 
@@ -9,12 +10,13 @@ from testbed.processes import LOOPBACK
 
 
 class Relay:
-    """Forwards to `port` inside `with`."""
+    """Forwards to `port` inside `with`. What a client sends is held back for `delay` seconds, as by distance."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, delay: float = 0) -> None:
+        self._delay = delay
         self.is_refusing = False
         self._upstream = (LOOPBACK, port)
-        self._listener = socket.create_server((LOOPBACK, 0))
+        self._listener = socket.create_server((LOOPBACK, 0), backlog=1024)
         self._sockets: list[socket.socket] = []
         self._silenced: set[socket.socket] = set()
         self.port: int = self._listener.getsockname()[1]
@@ -48,12 +50,14 @@ class Relay:
         for end in (client, server):
             end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         self._sockets += (client, server)
-        for source, sink in ((client, server), (server, client)):
-            threading.Thread(target=self._pump, args=(source, sink), daemon=True).start()
+        for direction in ((client, server, self._delay), (server, client, 0)):
+            threading.Thread(target=self._pump, args=direction, daemon=True).start()
 
-    def _pump(self, source: socket.socket, sink: socket.socket) -> None:
+    def _pump(self, source: socket.socket, sink: socket.socket, delay: float) -> None:
         with suppress(OSError):
             while data := source.recv(65536):
+                if delay:
+                    time.sleep(delay)
                 if source not in self._silenced:
                     sink.sendall(data)
         if source not in self._silenced:
