@@ -44,7 +44,7 @@ _PASSING_PREFIXES = (
 )
 _PASSING_SUFFIX = "not-ready"  # Cilium's, Istio's, and the EBS and EFS drivers', among others.
 _LOCAL_PROVIDERS = frozenset({"", "kind", "k3s", "rke2"})
-_BEFORE_POD_RESOURCES = re.compile(r"v1\.([0-9]|[12][0-9]|3[0-3])\.")
+_MINOR_VERSION = re.compile(r"v1\.([0-9]{1,3})\.")
 
 
 class Trait(StrEnum):
@@ -58,6 +58,9 @@ class Trait(StrEnum):
     KUBELET = "@kubelet"  # Its version, as in v1.34.3.
     RUNTIME = "@runtime"  # As in containerd://2.1.0.
     NO_POD_RESOURCES = "@no-pod-resources"  # Older than 1.34, where pod-level resources are off by default.
+    LATE_POD_DEFAULTS = "@late-pod-defaults"  # 1.37 or newer, where pod-level resources are filled in after admission.
+    HANDLERS = "@handlers"  # Set where the runtime lists its handlers. See `handler_trait`.
+    GROUPS_POLICY = "@groups-policy"  # Whether the runtime knows supplementalGroupsPolicy: true or false, if it says.
 
 
 class Origin(StrEnum):
@@ -87,6 +90,11 @@ class Node:
     labels: dict[str, str]  # Traits included.
     taints: tuple[Taint, ...]  # Only lasting ones that keep Pods off.
     allocatable: Amounts
+
+
+def handler_trait(name: str) -> str:
+    """Its value is the handler's features, as in "recursiveReadOnlyMounts,userNamespaces". The default one is ""."""
+    return intern(f"@handler/{name}")
 
 
 def is_extended(resource: str) -> bool:
@@ -131,8 +139,16 @@ def read_node(raw: Json) -> Node:
             labels[trait] = intern(info[field])
     if origin:
         labels[Trait.ORIGIN] = origin
-    if _BEFORE_POD_RESOURCES.match(info.get("kubeletVersion") or ""):
-        labels[Trait.NO_POD_RESOURCES] = ""
+    if version := _MINOR_VERSION.match(info.get("kubeletVersion") or ""):
+        if int(version[1]) < 34:
+            labels[Trait.NO_POD_RESOURCES] = ""
+        elif int(version[1]) >= 37:
+            labels[Trait.LATE_POD_DEFAULTS] = ""
+    for handler in dig(raw, "status", "runtimeHandlers") or ():
+        features = sorted(name for name, has in (handler.get("features") or {}).items() if has)
+        labels[Trait.HANDLERS], labels[handler_trait(handler.get("name") or "")] = "", intern(",".join(features))
+    if (groups_policy := dig(raw, "status", "features", "supplementalGroupsPolicy")) is not None:
+        labels[Trait.GROUPS_POLICY] = "true" if groups_policy else "false"
     if (
         dig(raw, "spec", "unschedulable")
         or condition(raw, "Ready").get("status", "True") != "True"
