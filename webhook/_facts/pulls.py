@@ -11,7 +11,7 @@ from webhook._facts.queries import PULL_SECRET_FIELD, List
 from webhook._facts.registry_entries import is_pulled_by_tag_only
 from webhook._model.image_facts import Image, ImageQuery, PullSecret
 from webhook._model.image_names import ImageName, InvalidImageNameError, is_short_name, parse_image_name
-from webhook._model.kinds import IMAGE_STREAM, SECRET, SERVICE_ACCOUNT
+from webhook._model.kinds import DEPLOYMENT_CONFIG, IMAGE_STREAM, SECRET, SERVICE_ACCOUNT
 from webhook._model.knowledge import PENDING, Unknown
 from webhook._model.objects import annotations_of, dig, name_of
 from webhook._model.pod_template import ImageUse, PodTemplate
@@ -80,6 +80,7 @@ def real_images(template: PodTemplate, facts: Facts) -> list[ImageUse]:
         for use in template.images
         if use.text != "auto"  # Istio's injector replaces it.
         and use.key not in triggered
+        and use.key not in _set_by_deployment_config(template)
         and ("/" in use.text or not (resolves_names or _may_be_image_stream(use.text, template.namespace, facts)))
     ]
 
@@ -123,6 +124,13 @@ def _may_be_image_stream(text: str, namespace: str, facts: Facts) -> bool:
         return True
     name = re.split("[:@]", text, maxsplit=1)[0]
     return any(name_of(stream) == name and dig(stream, "spec", "lookupPolicy", "local") for stream in streams)
+
+
+def _set_by_deployment_config(template: PodTemplate) -> list[object]:
+    """A DeploymentConfig has its triggers in its spec. Such a container's image is often a single space."""
+    triggers = dig(template.owner, "spec", "triggers") if template.owner.get("kind") == DEPLOYMENT_CONFIG.name else ()
+    lists = (dig(trigger, "imageChangeParams", "containerNames") for trigger in triggers or ())
+    return [name for names in lists if isinstance(names, list) for name in names]
 
 
 def _triggered(template: PodTemplate, annotation: str) -> set[str]:

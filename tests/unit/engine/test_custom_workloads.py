@@ -134,3 +134,13 @@ def test_a_rollout_is_warned_of_the_template_that_it_borrows(judge):
     assert result.findings[0].message.startswith("In the template of Deployment lender: nodeSelector pool=gpu")
     assert judge(rollout, workload("Deployment", "lender", "app:1", replicas=0)).warnings == []
     assert judge(rollout).warnings == ["willrun: The template of Deployment lender was not checked: it does not exist."]
+
+
+@pytest.mark.parametrize(("container", "actions"), [("app", {}), ("other", {"invalid-image-name": "warn"})])
+def test_an_image_that_a_deployment_configs_trigger_fills_in_is_a_placeholder(judge, container, actions):
+    triggers = [{"type": "ConfigChange"}, {"type": "ImageChange", "imageChangeParams": {"containerNames": [container]}}]
+    blank = template(workload("Deployment", "web", " "))
+
+    assert (
+        judge(custom("apps.openshift.io/v1", "DeploymentConfig", template=blank, triggers=triggers)).actions == actions
+    )
