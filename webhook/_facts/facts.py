@@ -32,9 +32,7 @@ _TOO_MANY = Unknown(Cause.OVERLOADED, f"the workload needs more than {MAX_LOOKUP
 
 
 class Facts:
-    def __init__(
-        self, cluster: ClusterSource, images: ImageSource, deadline: float, *, strict: bool, patience: object = None
-    ) -> None:
+    def __init__(self, cluster: ClusterSource, images: ImageSource, deadline: float, *, strict: bool) -> None:
         """`strict` is for a request that could be denied: "absent" is then never taken from a cache."""
         self.cluster = cluster
         self.deadline = deadline

@@ -10,7 +10,7 @@ from webhook._server.service import Service
 
 HOOKS: dict[str, Hook] = {"/mutate": "mutate", "/validate": "validate"}
 JSON, TEXT = "application/json", "text/plain; charset=utf-8"
-# A key of the ASGI scope and of the WSGI environment: when the request's first byte came, on the monotonic clock.
+# A key of the ASGI scope and of the WSGI environment: when the request began to arrive, on the monotonic clock.
 ARRIVED = "willrun.arrived"
 
 

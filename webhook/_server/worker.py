@@ -34,12 +34,17 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
         self.since = time.monotonic()
         self.is_idle = True
         self.has_been_answered = False
+        self._spent = 0.0  # On the handshake, which the first request has waited for.
         self._handshake = worker.loop.create_task(self._shake_hands(client, context))
         worker.connections.add(self)
 
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._spent = time.monotonic() - self.since
+        super().connection_made(transport)
+
     def data_received(self, data: bytes) -> None:
         if self.is_idle:
-            self.is_idle, self.since = False, time.monotonic()
+            self.is_idle, self.since, self._spent = False, time.monotonic() - self._spent, 0
         super().data_received(data)
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -103,14 +108,15 @@ class Worker(ASGIWorker):  # type: ignore[misc]
         """Each worker waits by how many connections it has, so the idlest gets there first. Connections last."""
         if self.cfg.workers > 1 and len(self.connections) <= _MOST_BALANCED:
             self.loop.remove_reader(self._listener)
-            self.loop.call_later(len(self.connections) * _YIELD_SECONDS, self._accept, 1)
+            self.loop.call_later(len(self.connections) * _YIELD_SECONDS, self._accept)
         else:
-            self._accept(_MOST_BALANCED)
+            self._accept()
 
-    def _accept(self, most: int) -> None:
+    def _accept(self) -> None:
+        """Half as many again as it has: a burst is taken in a few turns, and the other workers get their share."""
         try:
             with suppress(BlockingIOError, ConnectionError):
-                for _ in range(most if self.alive else 0):
+                for _ in range(max(1, len(self.connections) // 2) if self.alive else 0):
                     with self._listener.accept()[0] as client:
                         self._take(client)
         except Exception as error:  # Trying again at once would spin.

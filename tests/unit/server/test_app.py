@@ -12,6 +12,7 @@ import urllib3
 from testbed.objects import ARCH, workload
 from testbed.processes import LOOPBACK, Process, answers, free_port
 from testbed.willrun import admission_review
+from webhook._engine.engine import Engine
 from webhook._server.answering import ARRIVED
 from webhook._server.reviews import MAX_BODY_BYTES
 from webhook.wsgi import create_app
@@ -76,6 +77,26 @@ def test_no_memory_to_read_a_review_is_not_blamed_on_the_review(client, monkeypa
     answer = client.post("/validate", data=b"{}")
 
     assert (answer.status_code, answer.text) == (503, "willrun ran out of memory while it read the review\n")
+
+
+@pytest.mark.parametrize(
+    ("error", "why"),
+    [
+        (MemoryError(), "ran out of memory"),
+        (RuntimeError("can't start new thread"), "ran out of memory"),
+        (KeyError(), "ran into a bug of its own"),
+    ],
+)
+def test_a_review_that_fails_is_admitted_with_the_cause(client, monkeypatch, crashes, error, why):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(Engine, "begin_validation", fail)
+
+    answer = client.post("/validate", json=admission_review(workload("Pod", "web", "app:1"))).json["response"]
+
+    assert answer["allowed"]
+    assert answer["warnings"][0].startswith(f"willrun admitted this unchecked: willrun {why}")
 
 
 def test_it_runs_under_a_plain_wsgi_server(state, policy, image, tmp_path):

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import socket
 import ssl
 import threading
 import time
@@ -75,12 +76,28 @@ def test_the_deadline_runs_from_a_requests_first_byte(gate, connect, image, size
     gate.open.set()
 
     slow.request("POST", "/mutate?timeout=2s", headers={"Content-Length": len(body)})
-    time.sleep(1)  # Longer than the look-ups of such a request may take.
+    time.sleep(0.8)  # Longer than the look-ups of such a request may take.
     slow.send(body)
     assert "no answer came in time" in response(slow)["warnings"][0]
 
     was_idle.request("POST", "/mutate?timeout=2s", body)
     assert "patch" in response(was_idle)
+
+
+def test_the_first_request_counts_the_time_of_the_handshake(server, gate, connect, image):
+    body = json.dumps(admission_review(workload("Deployment", "web", gate.name_of(image))))
+    connection, plain = connect(), socket.create_connection((LOOPBACK, server.port))
+    connection.close()
+    gate.open.set()
+    connect()  # Connections are taken in order, so the plain one has been.
+
+    time.sleep(0.8)
+    connection.sock = ssl.create_default_context(cafile=server.ca).wrap_socket(plain, server_hostname=LOOPBACK)
+    connection.request("POST", "/mutate?timeout=2s", body)
+    assert "no answer came in time" in response(connection)["warnings"][0]
+
+    connection.request("POST", "/mutate?timeout=2s", body)
+    assert "patch" in response(connection)
 
 
 def test_large_bodies_take_a_bounded_amount_of_memory(server, connect):
