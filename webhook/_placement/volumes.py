@@ -1,33 +1,49 @@
 """Where a Pod's volumes let it run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from webhook._facts.facts import Facts
-from webhook._model.kinds import CLAIM, VOLUME
+from webhook._facts.nodes import Trait
+from webhook._model.kinds import VOLUME
 from webhook._model.knowledge import Unknown
-from webhook._model.objects import dig
+from webhook._model.objects import Json, dig
 from webhook._model.pod_template import PodTemplate
-from webhook._placement.constraints import Constraint, Source, Term, read_requirements
+from webhook._placement.claims import ClaimUse, shared_claims
+from webhook._placement.constraints import Constraint, Requirement, Source, Term, read_requirements
+
+ANYWHERE: tuple[Term, ...] = ((Requirement(Trait.NAME, "Exists"),),)
 
 
 def volume_constraints(template: PodTemplate, facts: Facts, gaps: list[Unknown]) -> Iterator[Constraint]:
-    for path, name in template.claims():
-        found = facts.get(CLAIM, template.namespace, name)
-        if isinstance(found, dict):
-            is_bound = dig(found, "status", "phase") == "Bound"
-            found = facts.get(VOLUME, "", dig(found, "spec", "volumeName") or "") if is_bound else None
-        if isinstance(found, Unknown):
-            gaps.append(found)
-        elif terms := dig(found, "spec", "nodeAffinity", "required", "nodeSelectorTerms"):
-            # A volume's affinity is tested against labels alone, so a term of only matchFields matches all.
-            labels = tuple(read_requirements(term.get("matchExpressions")) for term in terms)
-            if not any(term.get("matchFields") and not term.get("matchExpressions") for term in terms):
-                either = tuple(dict.fromkeys((*labels, *map(_migrated, labels))))
-                yield Constraint(Source.VOLUME, path, either, f"the volume of claim {name}")
+    return named_volume_constraints(shared_claims(template, facts, gaps), facts, gaps)
+
+
+def named_volume_constraints(uses: Iterable[ClaimUse], facts: Facts, gaps: list[Unknown]) -> Iterator[Constraint]:
+    """A claim that names its volume gets that one or none, so it need not be bound yet."""
+    for use in uses:
+        name = dig(use.claim, "spec", "volumeName")
+        volume = facts.get(VOLUME, "", name) if name else None
+        if isinstance(volume, Unknown):
+            gaps.append(volume)
+        elif volume and (terms := reach_of(volume)) is not ANYWHERE:
+            yield Constraint(Source.VOLUME, use.path, terms, f"the volume of {use}")
+
+
+def reach_of(volume: Json) -> tuple[Term, ...]:
+    terms = dig(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms")
+    # A volume's affinity is tested against labels alone, so a term of only matchFields matches all.
+    if not terms or any(term.get("matchFields") and not term.get("matchExpressions") for term in terms):
+        return ANYWHERE
+    return with_migrated(read_requirements(term.get("matchExpressions")) for term in terms)
+
+
+def with_migrated(terms: Iterable[Term]) -> tuple[Term, ...]:
+    """The scheduler translates the topology of an in-tree volume, whose labels newer nodes may not have."""
+    terms = tuple(terms)
+    return tuple(dict.fromkeys((*terms, *map(_migrated, terms))))
 
 
 def _migrated(term: Term) -> Term:
-    """The scheduler translates the topology of an in-tree volume, whose labels newer nodes may not have."""
     return tuple(
         wanted._replace(key=wanted.key.replace("failure-domain.beta.kubernetes.io/", "topology.kubernetes.io/"))
         for wanted in term

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
+from webhook._checks.storage.disks import single_node_disks
 from webhook._facts.nodes import Trait
 from webhook._model.edits import set_field
 from webhook._model.findings import CheckId, Finding
@@ -26,6 +27,9 @@ def rollout_deadlock(case: Case) -> Found:
     """The workload starts, and its next rollout hangs. With three replicas or fewer, the default `maxUnavailable` of
     25% rounds down to zero, so a new Pod must be ready before an old one stops. Anti-affinity, host ports, requests
     that fill the nodes, or a ReadWriteOncePod claim can leave it no room.
+
+    A ReadWriteOnce disk is attached to one node at a time. A new Pod that lands on another node waits for it with a
+    Multi-Attach error, while the old Pod waits for the new one.
     """
     workload, placement = case.workload, case.placement
     if workload.kind is DAEMON_SET:
@@ -41,12 +45,21 @@ def rollout_deadlock(case: Case) -> Found:
     elif isinstance(placement, Placement) and placement.nodes and case.template.replicas > 0:
         strategy = workload.spec.get("strategy") or {}
         rolling = {"maxSurge": "25%", "maxUnavailable": "25%"} | (strategy.get("rollingUpdate") or {})
-        if (
-            strategy.get("type") != "Recreate"
-            and share_of(rolling["maxUnavailable"], case.template.replicas, round_up=False) == 0
-            and share_of(rolling["maxSurge"], case.template.replicas)
-            and (reason := next(_reasons(case, placement), None))
-        ):
+        if strategy.get("type") == "Recreate":
+            return
+        surge = share_of(rolling["maxSurge"], case.template.replicas)
+        unavailable = share_of(rolling["maxUnavailable"], case.template.replicas, round_up=False)
+        # Where both come to 0, the controller lets one Pod go.
+        keeps_an_old_pod = unavailable is not None and (unavailable or int(not surge)) < case.template.replicas
+        if keeps_an_old_pod and (claim := next(single_node_disks(case, placement), None)):
+            yield Finding(
+                CheckId.ROLLOUT_DEADLOCK,
+                ("spec", "strategy"),
+                f"A rollout will hang when a new Pod lands on another node: claim {claim} is a ReadWriteOnce disk, "
+                "and an old Pod holds it until the new one is ready.",
+                set_field(("spec", "strategy"), {"type": "Recreate"}),
+            )
+        elif unavailable == 0 and surge and (reason := next(_reasons(case, placement), None)):
             yield Finding(
                 CheckId.ROLLOUT_DEADLOCK,
                 ("spec", "strategy"),
@@ -56,7 +69,8 @@ def rollout_deadlock(case: Case) -> Found:
 
 
 def _reasons(case: Case, placement: Placement) -> Iterator[str]:
-    for _, name in case.template.claims():
+    # With more replicas, unbindable-claim has the word.
+    for _, name in case.template.claims() if case.template.replicas == 1 else ():
         claim = case.facts.get(CLAIM, case.template.namespace, name)
         if "ReadWriteOncePod" in (dig(claim, "spec", "accessModes") or ()):
             yield f"claim {name} is ReadWriteOncePod"

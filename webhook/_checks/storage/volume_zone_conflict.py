@@ -1,33 +1,67 @@
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
 from webhook._checks.placement import unschedulable
+from webhook._checks.storage.narrowing import Conflict, Narrowing, if_current, some_replicas
 from webhook._facts.node_index import NodeIndex
-from webhook._model.findings import CheckId, Unchecked
+from webhook._model.findings import CheckId, Finding, Unchecked
+from webhook._model.knowledge import Unknown
 from webhook._model.objects import Path
+from webhook._placement.claims import claims_by_ordinal
 from webhook._placement.filters import Misfit
 from webhook._placement.place import Placement
+from webhook._placement.volumes import named_volume_constraints
+
+_ID = CheckId.VOLUME_ZONE_CONFLICT
 
 
 @check(
-    CheckId.VOLUME_ZONE_CONFLICT,
-    summary="Bound volumes and the spec leave no node.",
-    denies_when=f"They contradict each other, or {unschedulable.CLOSED_CAPACITY}.",
+    _ID,
+    summary="The volumes of its claims and the spec leave no node.",
+    denies_when=f"No replica can start: they contradict each other, or {unschedulable.CLOSED_CAPACITY}.",
     false_alarms="A claim that the same release is about to replace.",
 )
 def volume_zone_conflict(case: Case) -> Found:
-    """A bound volume can be attached only where its node affinity says, usually in one zone or on one node. If the
-    Pod's selectors, or its other volumes, want it elsewhere, it stays Pending. Claims that are not bound yet, and a
-    StatefulSet's claim templates, follow the Pod and are not judged.
+    """A volume can be attached only where its node affinity says, usually in one zone or on one node. If the Pod's
+    selectors, or its other volumes, want it elsewhere, it stays Pending. A claim counts once it is bound or names
+    its volume in `volumeName`.
+
+    A StatefulSet reuses the claims that an earlier one of its name left behind, so each of its Pods is held against
+    its own. While some of them can start, this only warns.
     """
-    if isinstance(case.placement, Placement):
-        for gap in case.placement.demand.volume_gaps:
-            yield Unchecked(CheckId.VOLUME_ZONE_CONFLICT, "its volumes", gap)
-        yield from unschedulable.report(
-            case,
-            CheckId.VOLUME_ZONE_CONFLICT,
-            _describe,
-            "Use claims whose volumes are on one eligible node or in its zone, or add a node where they are.",
+    if not isinstance(case.placement, Placement):
+        return
+    gaps = list(case.placement.demand.volume_gaps)
+    yield from unschedulable.report(
+        case,
+        _ID,
+        _describe,
+        "Use claims whose volumes are on one eligible node or in its zone, or add a node where they are.",
+    )
+    if case.template.claim_templates and (narrowing := Narrowing.of(case)):
+        yield from _judge_ordinals(case, narrowing, gaps)
+    for gap in gaps[:1]:
+        yield Unchecked(_ID, "its volumes", gap)
+
+
+def _judge_ordinals(case: Case, narrowing: Narrowing, gaps: list[Unknown]) -> Found:
+    stuck: dict[str, Conflict] = {}
+    for pod, uses in claims_by_ordinal(case.template, case.facts, gaps).items():
+        conflict = narrowing.conflict(list(named_volume_constraints(uses, case.facts, gaps)))
+        if isinstance(conflict, Unknown):
+            gaps.append(conflict)
+        elif conflict:
+            stuck[pod] = conflict
+    if stuck:
+        first, replicas = next(iter(stuck.values())), case.template.replicas
+        finding = Finding(
+            _ID,
+            first.constraint.path,
+            f"{first}{some_replicas(list(stuck), replicas)}",
+            "Let the Pods run where their volumes are, add a node there, or move the data to new claims.",
+            proven=len(stuck) >= replicas and all(conflict.is_proven for conflict in stuck.values()),
+            subject=unschedulable.PLACEMENT,
         )
+        yield if_current(finding, case)
 
 
 def _describe(misfit: Misfit, index: NodeIndex) -> tuple[Path, str]:

@@ -1,0 +1,42 @@
+"""Every object of a cluster-scoped kind, read once into a form that answers questions quickly."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from webhook._facts.facts import Facts
+from webhook._facts.queries import List
+from webhook._model.kinds import Kind
+from webhook._model.knowledge import Cause, Unknown
+from webhook._model.objects import Json, name_of
+
+_T = TypeVar("_T")
+_NO_OBJECTS_NAME = "."
+
+# Only the latest for each way of reading. Caches hand out the same tuple until it changes.
+_latest: dict[object, tuple[tuple[Json, ...], Any]] = {}
+
+
+def inventory(facts: Facts, kind: Kind, read: Callable[[Json], Any], build: Callable[[list[Any]], _T]) -> _T | Unknown:
+    """`read` takes one object, and `build` all that it returned."""
+    # The input of `check` may hold a few objects of a kind of which the cluster's are unknown. Those are not all.
+    if isinstance(gap := facts.list(List(kind, name=_NO_OBJECTS_NAME)), Unknown):
+        return gap
+    if isinstance(objects := facts.list(List(kind)), Unknown):
+        return objects
+    known = _latest.get(build)
+    if known is None or known[0] is not objects:
+        items = [read_or_unknown(read, obj, f"{kind.name} {name_of(obj)}") for obj in objects]
+        gaps = [item for item in items if isinstance(item, Unknown)]
+        known = _latest[build] = (objects, gaps[0] if gaps else build(items))
+    built: _T | Unknown = known[1]
+    return built
+
+
+def read_or_unknown(read: Callable[[Json], _T], obj: Json, title: str) -> _T | Unknown:
+    """A file may hold anything, and an older snapshot lacks fields that the API server requires."""
+    try:
+        return read(obj)
+    except KeyError as error:
+        return Unknown(Cause.NOT_IN_SNAPSHOT, f"the field {error.args[0]} of {title} is not at hand")
+    except (TypeError, ValueError, AttributeError) as error:
+        return Unknown(Cause.BAD_RESPONSE, f"{title} could not be read: {error}")

@@ -1,0 +1,116 @@
+"""The devices that a resource claim asks for, and the nodes that can reach enough of them."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from webhook._facts.node_index import NodeIndex, NodeSet
+from webhook._facts.nodes import Trait
+from webhook._model.objects import Json, dig, name_of
+from webhook._placement.constraints import Constraint, Source, Term, label_is, read_term
+from webhook._placement.volumes import ANYWHERE
+
+# CEL is not evaluated. This is how nearly every class names its driver; what follows && can only narrow it.
+_DRIVER_IS = re.compile(r"""\s*device\.driver\s*==\s*(['"])([\w.-]+)\1\s*(&&[^|?]*)?""", re.ASCII)
+_PLENTY = 1 << 30
+
+
+class Choice(NamedTuple):
+    device_class: str
+    devices: int
+
+
+class DeviceRequest(NamedTuple):
+    choices: tuple[Choice, ...]  # One must be met.
+    is_exclusive: bool  # With adminAccess, it may get a device that another request has.
+
+
+class Slice(NamedTuple):
+    driver: str
+    pool: str
+    generation: int
+    slices_in_pool: int
+    devices: Counter[tuple[Term, ...]]  # By where they can be reached.
+
+
+@dataclass(eq=False)
+class Supply:
+    """The newest generation of each pool."""
+
+    by_driver: dict[str, Counter[tuple[Term, ...]]]
+
+    def offers(self, driver: str | None) -> bool:
+        return bool(self._devices(driver))
+
+    def nodes_with(self, devices: int, driver: str | None, index: NodeIndex) -> NodeSet:
+        """Those that reach so many devices of the driver, or of any driver."""
+
+        def work_out() -> NodeSet:
+            at_least = [index.all] + [0] * devices
+            for by_reach in self._devices(driver):
+                for reach, number in by_reach.items():
+                    nodes = Constraint(Source.VOLUME, (), reach).nodes(index)
+                    for total in range(devices, 0, -1):
+                        at_least[total] |= at_least[max(total - number, 0)] & nodes
+            return at_least[devices]
+
+        return index.memo((self, devices, driver), work_out)
+
+    def _devices(self, driver: str | None) -> list[Counter[tuple[Term, ...]]]:
+        return [devices for name, devices in self.by_driver.items() if devices and driver in (None, name)]
+
+
+def read_requests(spec: Json) -> list[DeviceRequest]:
+    """Before v1beta2, a request held the fields of `exactly` itself."""
+    requests = []
+    for request in dig(spec, "devices", "requests") or ():
+        ways = request.get("firstAvailable") or [request.get("exactly") or request]
+        choices = (Choice(str(way["deviceClassName"]), max(int(way.get("count") or 1), 1)) for way in ways)
+        requests.append(DeviceRequest(tuple(choices), not ways[0].get("adminAccess")))
+    return requests
+
+
+def read_driver(device_class: Json) -> tuple[str, str | None]:
+    """The class's name, and the one driver whose devices it can select, if that is plain to see."""
+    expressions = (
+        dig(selector, "cel", "expression") or "" for selector in dig(device_class, "spec", "selectors") or ()
+    )
+    return name_of(device_class), next((match[2] for match in map(_DRIVER_IS.fullmatch, expressions) if match), None)
+
+
+def drivers_by_class(classes: list[tuple[str, str | None]]) -> dict[str, str | None]:
+    return dict(classes)
+
+
+def read_slice(raw: Json) -> Slice:
+    spec, pool = raw["spec"], raw["spec"]["pool"]
+    devices: Counter[tuple[Term, ...]] = Counter()
+    for listed in spec.get("devices") or ():
+        device = listed.get("basic") or listed
+        reach = reach_of_devices(device if spec.get("perDeviceNodeSelection") else spec)
+        devices[reach] += _PLENTY if device.get("allowMultipleAllocations") else 1
+    generation, size = int(pool.get("generation") or 0), int(pool["resourceSliceCount"])
+    return Slice(str(spec["driver"]), str(pool["name"]), generation, size, devices)
+
+
+def read_supply(slices: list[Slice]) -> Supply:
+    pools: defaultdict[tuple[str, str], list[Slice]] = defaultdict(list)
+    for one in slices:
+        pools[one.driver, one.pool].append(one)
+    by_driver: defaultdict[str, Counter[tuple[Term, ...]]] = defaultdict(Counter)
+    for (driver, _), members in pools.items():
+        newest = max(one.generation for one in members)
+        current = [one for one in members if one.generation == newest]
+        for one in current:
+            # A pool that is still being published may come to hold any number.
+            is_whole = len(current) >= one.slices_in_pool
+            by_driver[driver].update(one.devices if is_whole else dict.fromkeys(one.devices, _PLENTY))
+    return Supply(dict(by_driver))
+
+
+def reach_of_devices(holder: Json) -> tuple[Term, ...]:
+    """Of a slice, a device or an allocation."""
+    if name := holder.get("nodeName"):
+        return label_is(Trait.NAME, name)
+    return tuple(map(read_term, dig(holder, "nodeSelector", "nodeSelectorTerms") or ())) or ANYWHERE
