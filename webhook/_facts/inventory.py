@@ -13,7 +13,7 @@ _T = TypeVar("_T")
 _NO_OBJECTS_NAME = "."
 
 # Only the latest for each way of reading. Caches hand out the same tuple until it changes.
-_latest: dict[object, tuple[tuple[Json, ...], Any]] = {}
+_latest: dict[object, tuple[tuple[Json, ...], list[Any], Any]] = {}
 
 
 def inventory(facts: Facts, kind: Kind, read: Callable[[Json], Any], build: Callable[[list[Any]], _T]) -> _T | Unknown:
@@ -23,12 +23,17 @@ def inventory(facts: Facts, kind: Kind, read: Callable[[Json], Any], build: Call
         return gap
     if isinstance(objects := facts.list(List(kind)), Unknown):
         return objects
-    known = _latest.get(build)
-    if known is None or known[0] is not objects:
-        items = [read_or_unknown(read, obj, f"{kind.name} {name_of(obj)}") for obj in objects]
+    before, items, built = _latest.get(build) or ((), [], build([]))
+    if before is not objects:
+        # One changed volume among thousands must not have them all read again.
+        done = dict(zip(map(id, before), items, strict=True))
+        items = [
+            done[id(obj)] if id(obj) in done else read_or_unknown(read, obj, f"{kind.name} {name_of(obj)}")
+            for obj in objects
+        ]
         gaps = [item for item in items if isinstance(item, Unknown)]
-        known = _latest[build] = (objects, gaps[0] if gaps else build(items))
-    built: _T | Unknown = known[1]
+        built = gaps[0] if gaps else build(items)
+        _latest[build] = (objects, items, built)
     return built
 
 

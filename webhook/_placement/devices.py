@@ -8,8 +8,8 @@ from typing import NamedTuple
 from webhook._facts.node_index import NodeIndex, NodeSet
 from webhook._facts.nodes import Trait
 from webhook._model.objects import Json, dig, name_of
-from webhook._placement.constraints import Constraint, Source, Term, label_is, read_term
-from webhook._placement.volumes import ANYWHERE
+from webhook._placement.constraints import Term, label_is, read_term
+from webhook._placement.volumes import ANYWHERE, nodes_in
 
 # CEL is not evaluated. This is how nearly every class names its driver; what follows && can only narrow it.
 _DRIVER_IS = re.compile(r"""\s*device\.driver\s*==\s*(['"])([\w.-]+)\1\s*(&&[^|?]*)?""", re.ASCII)
@@ -39,32 +39,34 @@ class Supply:
     """The newest generation of each pool."""
 
     by_driver: dict[str, Counter[tuple[Term, ...]]]
+    # Kept here and not by the index, which would keep every earlier Supply alive.
+    _known: tuple[NodeIndex | None, dict[tuple[int, str | None], NodeSet]] = (None, {})
 
     def offers(self, driver: str | None) -> bool:
         return bool(self._devices(driver))
 
     def nodes_with(self, devices: int, driver: str | None, index: NodeIndex) -> NodeSet:
         """Those that reach so many devices of the driver, or of any driver."""
-
-        def work_out() -> NodeSet:
+        if (known := self._known)[0] is not index:
+            known = self._known = (index, {})
+        if (devices, driver) not in known[1]:
             at_least = [index.all] + [0] * devices
             for by_reach in self._devices(driver):
                 for reach, number in by_reach.items():
-                    nodes = Constraint(Source.VOLUME, (), reach).nodes(index)
+                    nodes = nodes_in(reach, index)
                     for total in range(devices, 0, -1):
                         at_least[total] |= at_least[max(total - number, 0)] & nodes
-            return at_least[devices]
-
-        return index.memo((self, devices, driver), work_out)
+            known[1][devices, driver] = at_least[devices]
+        return known[1][devices, driver]
 
     def _devices(self, driver: str | None) -> list[Counter[tuple[Term, ...]]]:
         return [devices for name, devices in self.by_driver.items() if devices and driver in (None, name)]
 
 
-def read_requests(spec: Json) -> list[DeviceRequest]:
+def read_requests(claim: Json) -> list[DeviceRequest]:
     """Before v1beta2, a request held the fields of `exactly` itself."""
     requests = []
-    for request in dig(spec, "devices", "requests") or ():
+    for request in dig(claim, "spec", "devices", "requests") or ():
         ways = request.get("firstAvailable") or [request.get("exactly") or request]
         choices = (Choice(str(way["deviceClassName"]), max(int(way.get("count") or 1), 1)) for way in ways)
         requests.append(DeviceRequest(tuple(choices), not ways[0].get("adminAccess")))

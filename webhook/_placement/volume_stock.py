@@ -14,8 +14,8 @@ from webhook._facts.node_index import NodeIndex, NodeSet
 from webhook._model.objects import Json, annotations_of, dig, labels_of, name_of, selects
 from webhook._model.quantity import format_quantity, parse_quantity
 from webhook._model.wording import listing
-from webhook._placement.constraints import Constraint, Source, Term
-from webhook._placement.volumes import reach_of
+from webhook._placement.constraints import Term
+from webhook._placement.volumes import nodes_in, reach_of
 
 CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"  # It goes before the field.
 _MOST_REMEMBERED = 256
@@ -65,6 +65,7 @@ class Offer:
     """Volumes of which a claim may get any one. Like claims share an Offer."""
 
     volumes: Sequence[Volume] = ()
+    _known: tuple[NodeIndex, NodeSet, list[NodeSet]] | None = None
 
     @cached_property
     def reach(self) -> tuple[Term, ...]:
@@ -78,11 +79,10 @@ class Offer:
         return sum(islice((1 for reached in self._nodes(index)[1] if reached & nodes), most))
 
     def _nodes(self, index: NodeIndex) -> tuple[NodeSet, list[NodeSet]]:
-        def work_out() -> tuple[NodeSet, list[NodeSet]]:
-            each = [Constraint(Source.VOLUME, (), volume.reach).nodes(index) for volume in self.volumes]
-            return reduce(or_, each, 0), each
-
-        return index.memo(self, work_out) if len(self.volumes) > 1 else work_out()
+        if (known := self._known) is None or known[0] is not index:
+            each = [nodes_in(volume.reach, index) for volume in self.volumes]
+            known = self._known = (index, reduce(or_, each, 0), each)
+        return known[1:]
 
 
 class Stock:
@@ -94,9 +94,10 @@ class Stock:
         self._reserved: defaultdict[tuple[str, str], list[Volume]] = defaultdict(list)
         self._offers: dict[tuple[Traits, bytes], Offer] = {}
         for volume in volumes:
-            (self._reserved[volume.holder] if volume.holder else self._free[volume.traits.storage_class or ""]).append(
-                volume
-            )
+            if volume.holder:
+                self._reserved[volume.holder].append(volume)
+            else:
+                self._free[volume.traits.storage_class or ""].append(volume)
 
     def reserved_for(self, namespace: str, name: str) -> Sequence[Volume]:
         return self._reserved.get((namespace, name), ())

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from webhook._facts.facts import Facts
+from webhook._facts.node_index import NodeIndex, NodeSet
 from webhook._facts.nodes import Trait
 from webhook._model.kinds import VOLUME
 from webhook._model.knowledge import Unknown
@@ -35,6 +36,10 @@ def reach_of(volume: Json) -> tuple[Term, ...]:
     if not terms or any(term.get("matchFields") and not term.get("matchExpressions") for term in terms):
         return ANYWHERE
     return with_migrated(read_requirements(term.get("matchExpressions")) for term in terms)
+
+
+def nodes_in(reach: tuple[Term, ...], index: NodeIndex) -> NodeSet:
+    return Constraint(Source.VOLUME, (), reach).nodes(index)
 
 
 def with_migrated(terms: Iterable[Term]) -> tuple[Term, ...]:

@@ -15,7 +15,7 @@ from webhook._placement.binding import Prospect, Stuck, prospect_of
 from webhook._placement.claims import ClaimUse, claims_by_ordinal, shared_claims
 from webhook._placement.constraints import Constraint, Source
 from webhook._placement.volume_stock import Offer
-from webhook._placement.volumes import ANYWHERE, named_volume_constraints
+from webhook._placement.volumes import ANYWHERE, named_volume_constraints, nodes_in
 
 _CLOUD_LABELS = "topology.kubernetes.io/"
 
@@ -112,15 +112,15 @@ class ClaimWalk:
         source = prospect.provisioner if prospect.waits_for_pod or not offer.volumes else None
         if source and source.topologies is ANYWHERE:
             return None
-        topologies = Constraint(Source.VOLUME, use.path, source.topologies if source else ())
+        topologies = source.topologies if source else ()
         if not offer.volumes and source:
             owner = f"the allowedTopologies of StorageClass {source.name}"
         elif source:
             owner = f"every place where StorageClass {source.name} has or can make a volume"
         else:
             owner = f"volume {offer.volumes[0].name}" if len(offer.volumes) == 1 else "every volume that fits"
-        constraint = Constraint(Source.VOLUME, use.path, offer.reach + topologies.terms, f"for {use}, {owner}")
-        nodes = room.nodes & (offer.nodes(index) | topologies.nodes(index))
+        constraint = Constraint(Source.VOLUME, use.path, offer.reach + topologies, f"for {use}, {owner}")
+        nodes = room.nodes & (offer.nodes(index) | nodes_in(topologies, index))
         is_sure = room.is_sure and prospect.waits_for_pod and not offer.volumes
         conflict = None if nodes else narrowing.conflict((*room.added, constraint))
         if isinstance(conflict, Unknown):

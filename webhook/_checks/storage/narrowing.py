@@ -64,7 +64,7 @@ class Narrowing:
             narrowed = replace(demand, constraints=(*demand.constraints, *added))
             self._misfits[key] = find_misfits(narrowed, index, capacity)
         misfit = next(iter(self._misfits[key]), None)
-        return misfit and Conflict(misfit, misfit.constraint or added[-1])
+        return Conflict(misfit, misfit.constraint or added[-1]) if misfit else None
 
 
 def some_replicas(stuck: Sequence[str], replicas: int) -> str:

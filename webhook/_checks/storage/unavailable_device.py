@@ -14,7 +14,6 @@ from webhook._model.kinds import DEVICE_CLASS, POD, RESOURCE_CLAIM, RESOURCE_CLA
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json, dig
 from webhook._model.wording import count, listing, nearest
-from webhook._placement.constraints import Constraint, Source
 from webhook._placement.devices import (
     Choice,
     DeviceRequest,
@@ -26,6 +25,7 @@ from webhook._placement.devices import (
     read_slice,
     read_supply,
 )
+from webhook._placement.volumes import nodes_in
 
 _ID = CheckId.UNAVAILABLE_DEVICE
 _MOST_DEVICES = 32  # In one claim.
@@ -90,7 +90,7 @@ class _Tally:
             return f"can serve at most {_MOST_USERS} Pods.", "Use a ResourceClaimTemplate, or fewer replicas."
         if (allocation := dig(claim, "status", "allocation")) is not None:
             return self._stay_with(allocation)
-        requests = read_or_unknown(read_requests, claim.get("spec") if is_shared else dig(claim, "spec", "spec"), title)
+        requests = read_or_unknown(read_requests, claim if is_shared else claim.get("spec") or {}, title)
         if isinstance(requests, Unknown):
             return requests
         if (least := sum(min(one.devices for one in request.choices) for request in requests)) > _MOST_DEVICES:
@@ -117,7 +117,7 @@ class _Tally:
     def _stay_with(self, allocation: Json) -> _Fault | None:
         if not self.narrowing:
             return None
-        there = Constraint(Source.VOLUME, (), reach_of_devices(allocation)).nodes(self.narrowing.placement.index)
+        there = nodes_in(reach_of_devices(allocation), self.narrowing.placement.index)
         fact = "is allocated on nodes that the Pod cannot use."
         return None if self._narrow(there) else (fact, "Let the Pod run there, or give it a claim of its own.")
 

@@ -1,5 +1,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
@@ -46,9 +47,11 @@ def unbindable_claim(case: Case) -> Found:
         if not _is_a_missing_reference(fault, case):
             by_origin[fault.use.origin].append(fault)
     findings = [_finding(faults, case) for faults in by_origin.values()]
-    # Only one finding is kept for each subject.
-    for finding in sorted(findings, key=lambda finding: not finding.proven):
-        yield if_current(finding, case) if finding.subject == PLACEMENT else finding
+    yield from (finding for finding in findings if finding.subject != PLACEMENT)
+    # Only one finding is kept for each subject, so the surest carries the fixes of all.
+    if placing := [finding for finding in findings if finding.subject == PLACEMENT]:
+        steps = tuple(dict.fromkeys(step for finding in placing for step in finding.steps))
+        yield if_current(replace(max(placing, key=lambda finding: finding.proven), fix=steps), case)
     yield from _shared_by_too_many(case)
     for gap in walk.gaps[:1]:
         yield Unchecked(_ID, "its claims", gap)

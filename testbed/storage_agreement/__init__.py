@@ -1,0 +1,1 @@
+"""Generated claims, classes and devices, put to willrun and to the real scheduler and volume controller."""
