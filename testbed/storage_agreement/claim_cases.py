@@ -10,7 +10,7 @@ _ONE_POD = ["ReadWriteOncePod"]
 
 def add_claim(draft: Draft, number: int) -> None:
     random, kind = draft.random, draft.workload["kind"]
-    form = random.choice(["named", "named", "ephemeral", *["template"] * 4 * (kind == "StatefulSet")])
+    form = random.choice(["named", "named", "ephemeral", *["template"] * 6 * (kind == "StatefulSet")])
     mount = f"v{number}"
     start = draft.workload["spec"].get("ordinals", {}).get("start", 0)
     names = {
@@ -22,7 +22,7 @@ def add_claim(draft: Draft, number: int) -> None:
     if form == "named" and draft.replicas > 1:
         modes = draft.slip("one Pod only", ["ReadWriteMany"], _ONE_POD)
     spec = claim_spec("2Gi", modes)
-    sources = [_provisioned, _provisioned, _static, _static, _classless]
+    sources = [*[_provisioned] * 3, _static, _static, _classless]
     sources += [_reserved] * (form != "ephemeral") + [_named] * 2 * (len(names) == 1)
     random.choice(sources)(draft, f"{draft.name}-{mount}", spec, names)
 
@@ -31,7 +31,9 @@ def add_claim(draft: Draft, number: int) -> None:
             {"metadata": {"name": mount}, "spec": spec}
         )
         if draft.chance(0.5):
-            _leave_behind(draft, [f"{mount}-{draft.name}-{ordinal}" for ordinal in range(4) if draft.chance(0.7)])
+            _leave_behind(
+                draft, [f"{mount}-{draft.name}-{ordinal}" for ordinal in range(draft.replicas + 1) if draft.chance(0.7)]
+            )
     elif form == "ephemeral":
         draft.pod["volumes"].append({"name": mount, "ephemeral": {"volumeClaimTemplate": {"spec": spec}}})
     else:

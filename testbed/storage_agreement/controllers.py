@@ -24,24 +24,37 @@ _CONTROLLERS = (
     "replicaset",
     "statefulset",
     "persistentvolume-binder",
-    "persistentvolume-attach-detach",
     "ephemeral-volume",
     "resourceclaim",
 )
+_UNUSED_PLUGINS = (
+    "TaintNodesByCondition",
+    "ServiceAccount",
+    "DefaultTolerationSeconds",
+    "StorageObjectInUseProtection",
+    "PodSecurity",
+    "LimitRanger",
+    "ResourceQuota",
+)
 _CLAIM = "PersistentVolumeClaim"
 _PATIENCE = 600
+_RESYNC_SECONDS = 3  # A claim that names its volume is often bound only when the controller goes over all again.
 
 
 @contextmanager
 def control_plane() -> Iterator[Cluster]:
-    """Its scheduler and volume controller try again sooner than by default."""
+    """It stores no Events, which are a quarter of the writes, and its scheduler tries again sooner than usual."""
     with tempfile.TemporaryDirectory(prefix="willrun-storage-") as directory:
         path = Path(directory, "scheduler.yaml")
         running = ControlPlane(
-            api_server_flags={"enable-priority-and-fairness": "false"},
+            api_server_flags={
+                "enable-priority-and-fairness": "false",
+                "disable-admission-plugins": ",".join(_UNUSED_PLUGINS),
+                "runtime-config": "events.k8s.io/v1=false,/v1/events=false",
+            },
             controller_manager_flags={
                 "controllers": ",".join(f"{name}-controller" for name in _CONTROLLERS),
-                "pvclaimbinder-sync-period": "5s",
+                "pvclaimbinder-sync-period": f"{_RESYNC_SECONDS}s",
             },
             scheduler_flags={"config": path},
         )
@@ -49,7 +62,9 @@ def control_plane() -> Iterator[Cluster]:
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
             "clientConnection": {"kubeconfig": str(running.as_user("system:kube-scheduler").kubeconfig)},
-            "podMaxBackoffSeconds": 1,
+            "podMaxBackoffSeconds": 2,
+            "parallelism": 1,
+            "profiles": [{"plugins": {point: {"disabled": [{"name": "*"}]} for point in ("preScore", "score")}}],
         }
         path.write_text(yaml.safe_dump(configuration))
         with running:
@@ -91,6 +106,7 @@ class Settling:
             if now == before:
                 return Counter(labels_of(pod)["app"] for pod in pods if dig(pod, "spec", "nodeName"))
             before = now
+            time.sleep(_RESYNC_SECONDS)
         raise TimeoutError("the cluster never came to rest")
 
     def _probe(self, name: str) -> None:
@@ -102,7 +118,7 @@ class Settling:
         self._cluster.create(probe)
 
         def is_bound() -> bool:
-            time.sleep(0.3)  # Each round lists every claim.
+            time.sleep(0.7)  # Each round lists every claim.
             create_all(self._cluster, list(self._volumes_wanted()))
             return bool(dig(self._cluster.find("Pod", f"{name}-0"), "spec", "nodeName"))
 

@@ -15,7 +15,7 @@ _T = TypeVar("_T")
 NAMESPACE = "default"
 OPEN_ZONES = ("a", "b", "c")
 ZONES = (*OPEN_ZONES, "tainted", "small", "empty")
-_SLIP_CHANCE = 0.25
+_SLIP_CHANCE = 0.35
 
 
 def draw_cluster(random: Random, *, has_default: bool) -> list[Json]:
@@ -88,13 +88,13 @@ def draw_workload(draft: Draft, cluster: Sequence[Json]) -> None:
         {"affinity": {"nodeAffinity": {required: node_selector(ZONE, zone, other)}}},
         {"affinity": {"nodeAffinity": {required: node_selector(ZONE, other, operator="NotIn")}}},
     ]
-    kind = random.choice(["Pod", "Deployment", "StatefulSet", "StatefulSet"])
+    kind = random.choice(["Pod"] * 7 + ["StatefulSet", "StatefulSet", "Deployment"])
     draft.workload = objects.workload(
         kind,
         draft.name,
         "app:1",
         namespace=NAMESPACE,
-        replicas=random.choice([1, 1, 2, 3]),
+        replicas=random.choice([1, 1, 2, 2, 3]),
         container={"imagePullPolicy": "Never", "resources": {"requests": {"memory": "2Mi"}}, "volumeMounts": []},
         # With no kubelet, no Pod becomes ready for the next to follow.
         spec={"podManagementPolicy": "Parallel", "ordinals": {"start": random.choice([0, 0, 1])}}

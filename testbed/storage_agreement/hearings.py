@@ -19,13 +19,14 @@ from webhook._engine.decisions import Judgement
 from webhook._engine.engine import Engine
 from webhook._facts.queries import ClusterSource
 from webhook._model.edits import Edit
+from webhook._model.findings import CheckId
 from webhook._model.kinds import RESOURCE_SLICE
 from webhook._model.objects import Json
 from webhook._model.request import Operation, Request
 from webhook._policy.schema import Policy
 
-CASES_PER_CLUSTER = 250
-_POLICY = Policy()
+CASES_PER_CLUSTER = 500
+CHECKS = (CheckId.UNBINDABLE_CLAIM, CheckId.VOLUME_ZONE_CONFLICT, CheckId.UNAVAILABLE_DEVICE)
 
 
 @dataclass
@@ -78,12 +79,12 @@ def hear(cluster: Cluster, seed: int, numbers: range) -> list[Hearing]:
                     break
                 copy.workload = apply_fix(copy.workload, edits)
             drafts[draft.name] = draft
-            as_files[draft.name] = _ask(Overlay.applying(source, draft.given), draft)
+            as_files[draft.name] = _ask(Overlay.applying(source, draft.given), draft, Policy(rehearse=False))
 
     controllers.furnish(cluster, [obj for draft in drafts.values() for obj in draft.given])
     source = LiveCluster(cluster.api)
     source.load()
-    as_stored = {name: _ask(source, draft) for name, draft in drafts.items()}
+    as_stored = {name: _ask(source, draft, Policy()) for name, draft in drafts.items()}
     controllers.create_all(cluster, (draft.workload for draft in drafts.values()))
     bound = controllers.Settling(cluster).bound_pods()
 
@@ -96,7 +97,7 @@ def hear(cluster: Cluster, seed: int, numbers: range) -> list[Hearing]:
 def _draw(name: str, seed: int, number: int, world: list[Json], is_recent: bool) -> Draft:
     draft = Draft(name, Random(f"{seed}/{number // 2}"), is_flawed=bool(number % 2), is_recent=is_recent)
     draw_workload(draft, world)
-    claims, devices = draft.random.choice([(1, 0), (1, 0), (1, 0), (2, 0), (2, 0), (0, 1), (0, 2), (1, 1)])
+    claims, devices = draft.random.choice([(1, 0)] * 6 + [(0, 1)] * 2 + [(2, 0), (2, 0), (0, 2), (1, 1)])
     for position in range(claims):
         add_claim(draft, position)
     for position in range(devices if is_recent else 0):
@@ -104,12 +105,14 @@ def _draw(name: str, seed: int, number: int, world: list[Json], is_recent: bool)
     return draft
 
 
-def _ask(source: ClusterSource, draft: Draft) -> Judgement:
-    engine = Engine(source, _NoRegistry(), lambda: _POLICY, "willrun-system")
+def _ask(source: ClusterSource, draft: Draft, policy: Policy) -> Judgement:
+    engine = Engine(source, _NoRegistry(), lambda: policy, "willrun-system")
     return engine.validate(Request(Operation.CREATE, draft.workload), time.monotonic() + 60)
 
 
 def _edits(judgement: Judgement) -> list[str]:
     """As printed. None unless every step is an edit, since the others would be left undone."""
+    if any(verdict.finding.check not in (*CHECKS, CheckId.ROLLOUT_DEADLOCK) for verdict in judgement.verdicts):
+        return []  # The placement checks' edits have a run of their own.
     steps = [step for verdict in judgement.verdicts for step in verdict.finding.steps]
     return list(map(str, steps)) if all(isinstance(step, Edit) for step in steps) else []

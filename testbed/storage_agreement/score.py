@@ -4,11 +4,9 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from testbed.storage_agreement.hearings import Hearing
+from testbed.storage_agreement.hearings import CHECKS, Hearing
 from webhook._engine.decisions import Judgement
-from webhook._model.findings import CheckId
 
-CHECKS = (CheckId.UNBINDABLE_CLAIM, CheckId.VOLUME_ZONE_CONFLICT, CheckId.UNAVAILABLE_DEVICE)
 _LEAST_NAMED = 0.95
 
 
@@ -19,7 +17,7 @@ class Score:
         self.faulty = [one for one in self.all if not one.runs]
         self.knowable = [one for one in self.faulty if one.draft.is_knowable]
         self.missed = [one for one in self.knowable if not all(judgement.verdicts for judgement in one.judgements)]
-        self.fixed = [one.fixed for one in self.faulty if one.fixed]
+        self.fixed = [one.fixed for one in self.all if one.fixed]
 
     def failures(self) -> dict[str, list[str]]:
         found = {

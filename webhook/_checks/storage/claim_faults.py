@@ -10,7 +10,6 @@ from webhook._facts.node_index import NodeSet
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import dig
 from webhook._model.request import Operation
-from webhook._model.wording import count
 from webhook._placement.binding import Prospect, Stuck, prospect_of
 from webhook._placement.claims import ClaimUse, claims_by_ordinal, shared_claims
 from webhook._placement.constraints import Constraint, Source
@@ -101,10 +100,8 @@ class ClaimWalk:
             usable = offer.usable_on(placement.nodes, placement.index, self._taken[key])
         if provisioner or self._taken[key] <= usable:
             return None
-        fact = f"{_title(use)} is short of volumes: nothing provisions one, and only {count(usable, 'volume')} "
-        return Fault(
-            use, f"{fact}can serve the claims like it.", "Add volumes that fit, or use a class with a provisioner."
-        )
+        fact = f"{_title(use)} needs more volumes than the {usable} that it can use, and nothing provisions one."
+        return Fault(use, fact, "Add volumes that fit, or use a class with a provisioner.")
 
     def _narrow(self, use: ClaimUse, prospect: Prospect, room: _Room, narrowing: Narrowing) -> Fault | None:
         offer, index = prospect.offer, narrowing.placement.index
