@@ -39,7 +39,8 @@ def add_devices(draft: Draft, number: int) -> None:
 def _slices(draft: Draft, name: str, driver: str, devices: int) -> list[Json]:
     zone = draft.zone("devices elsewhere")
     on_node = {"nodeName": name_of(draft.home) if zone == draft.home_zone else f"{zone}0"}
-    reach = draft.random.choice([on_node, on_node, {"nodeSelector": node_selector(ZONE, zone)}, {"allNodes": True}])
+    reaches: list[Json] = [on_node, on_node, {"nodeSelector": node_selector(ZONE, zone)}, {"allNodes": True}]
+    reach = draft.random.choice(reaches)
     layout = draft.random.choice(["one", "one", "split", "renewed"])
     if layout == "split" and devices > 1:
         pool = {"name": name, "resourceSliceCount": 2}

@@ -56,6 +56,8 @@ def prospect_of(use: ClaimUse, namespace: str, facts: Facts) -> Prospect | Stuck
         return Stuck(f"it has lost its volume {volume_name}", "Create that volume again, or replace the claim.")
     if phase == "Bound" or _SELECTED_NODE in annotations_of(use.claim):
         return None
+    if not phase and not dig(use.claim, "spec", "resources"):
+        return None  # The API server will refuse it, and say why.
     wanted = read_or_unknown(read_wanted, use.claim, str(use))
     if isinstance(wanted, Unknown):
         return wanted

@@ -26,7 +26,10 @@ class ClaimUse(NamedTuple):
 
 def shared_claims(template: PodTemplate, facts: Facts, gaps: list[Unknown]) -> Iterator[ClaimUse]:
     """Those that are alike for every replica. The scheduler waits for them even if no container mounts them."""
+    first_mentions: dict[str, Path] = {}
     for path, name in template.claims():
+        first_mentions.setdefault(name, path)
+    for name, path in first_mentions.items():
         claim = facts.get(CLAIM, template.namespace, name)
         if isinstance(claim, Unknown):
             gaps.append(claim)

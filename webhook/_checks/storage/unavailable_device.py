@@ -50,7 +50,9 @@ def unavailable_device(case: Case) -> Found:
     """
     template = case.template
     entries = template.spec.get("resourceClaims")
-    if not entries or (case.workload.kind is POD and case.is_audit and template.spec.get("nodeName")):
+    if not entries or case.workload.runs_elsewhere:
+        return
+    if case.workload.kind is POD and case.is_audit and template.spec.get("nodeName"):
         return  # A Pod that was placed has its devices.
     tally = _Tally(case, Narrowing.of(case))
     seen: set[str] = set()

@@ -39,7 +39,7 @@ def unbindable_claim(case: Case) -> Found:
     Whether a provisioner is running, has room, or supports an access mode cannot be seen.
     """
     template = case.template
-    if not template.volumes and not template.claim_templates:
+    if not (template.volumes or template.claim_templates) or case.workload.runs_elsewhere:
         return
     walk = ClaimWalk(case)
     by_origin: defaultdict[str, list[Fault]] = defaultdict(list)

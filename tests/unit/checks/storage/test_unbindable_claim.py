@@ -228,6 +228,17 @@ def test_replicas_need_a_volume_each_within_reach(judge):
     ]
 
 
+def test_a_claim_that_is_mounted_twice_takes_one_volume(judge):
+    assert said(judge(using("data", "data"), ON_LOCAL, LOCAL, local())) == []
+
+
+def test_a_job_that_runs_in_another_cluster_has_its_claims_there(judge):
+    devices = [{"name": "gpu", "resourceClaimName": "gpu"}]
+    job = using("data", kind="Job", spec={"managedBy": "kueue.x-k8s.io/multikueue"}, resourceClaims=devices)
+
+    assert said(judge(job, claim("data"))) == []
+
+
 def test_the_running_pods_of_a_workload_may_hold_its_ephemeral_volumes(judge):
     manifest = using(claim_spec(storageClassName="local"), replicas=2)
 
