@@ -5,10 +5,10 @@ FLOORS := .tools/floors
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --all-extras pyproject.toml
 
 .DEFAULT_GOAL := help
-.PHONY: bench differential docs help run state-machine test test-floors test-node test-kind manifests lint lock fuzz
+.PHONY: bench differential docs help run state-machine storage-agreement test test-floors test-node test-kind manifests lint lock fuzz
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 run: $(INSTALLED) ## Show the examples on a throwaway cluster, without and with willrun; KEEP=1 leaves it up
 	@$(BIN)/python -m testbed.demo $(if $(filter-out 0,$(KEEP)),--keep)
@@ -31,6 +31,9 @@ test-kind: $(INSTALLED) ## Build the image and run tests/e2e on kind; needs a Do
 
 differential: $(INSTALLED) ## Compare 10,000 verdicts with the real scheduler; ARGS='--cases 1000 --seed 7'
 	GOGC=400 $(BIN)/python -m testbed.differential $(ARGS)
+
+storage-agreement: $(INSTALLED) ## Compare 5,000 cases of claims and devices with the real controllers; ARGS='--cases 500 --seed 7'
+	GOGC=400 $(BIN)/python -m testbed.storage_agreement $(ARGS)
 
 state-machine: $(INSTALLED) ## Put workloads through random applies, rollbacks and outages; SEEDS=5 runs fewer
 	WILLRUN_SEEDS=$(or $(SEEDS),20) $(BIN)/pytest tests/cluster/test_state_machine.py $(ARGS)

@@ -1,9 +1,10 @@
 """One validation: which checks run, and which of their findings may deny."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from webhook._checks.framework.case import Case
-from webhook._checks.framework.catalogue import CHECKS
+from webhook._checks.framework.catalogue import checks_on
 from webhook._checks.framework.definition import Check
 from webhook._engine.borrowed_templates import as_borrowed, borrowed_template, borrows_its_template
 from webhook._engine.decisions import Judgement, Subject
@@ -70,7 +71,7 @@ class Validation:
             judgement.notes = tuple(notes)
         return judgement
 
-    def _run(self, checks: list[Check], case: Case) -> Findings:
+    def _run(self, checks: Sequence[Check], case: Case) -> Findings:
         if not can_rehearse(case):
             return run_checks(checks, case)
         if not (self.is_controlled or self.keeps_its_templates):
@@ -86,7 +87,7 @@ class Validation:
         before = self.old.templates if self.old else ()
         return [template.replicas for template in before] != [one.replicas for one in self.workload.templates]
 
-    def _borrow(self, checks: list[Check], case: Case, notes: list[str]) -> Findings:
+    def _borrow(self, checks: Sequence[Check], case: Case, notes: list[str]) -> Findings:
         """For a custom workload in which no template was found."""
         if not borrows_its_template(self.workload):
             paths = listing((".".join(where.path) for where in self.workload.kind.templates), conjunction="or")
@@ -98,7 +99,7 @@ class Validation:
             return Findings()
         return as_borrowed(self._run(checks, replace(case, judged=template)), self.workload)
 
-    def _denials(self, findings: Findings, checks: list[Check], case: Case, scope: Scope) -> list[Finding]:
+    def _denials(self, findings: Findings, checks: Sequence[Check], case: Case, scope: Scope) -> list[Finding]:
         denials = [
             finding
             for finding in findings.found.values()
@@ -114,7 +115,7 @@ class Validation:
         """Whether Pods are to be made now, in this cluster, from the template as it is written."""
         return template.replicas > 0 and self.workload.kind.verbatim and not self.workload.runs_elsewhere
 
-    def _new_among(self, denials: list[Finding], checks: list[Check], case: Case, old: Workload) -> list[Finding]:
+    def _new_among(self, denials: list[Finding], checks: Sequence[Check], case: Case, old: Workload) -> list[Finding]:
         # Every stored template counts, since an update may reorder a custom kind's.
         for template in old.templates if old.kind.templates else (None,):
             stored = replace(case, workload=old, old=None, judged=template, dry_run=None)
@@ -127,13 +128,11 @@ class Validation:
         return [] if denials and has_revisions and may_be_rollback(self.workload, old, case.facts) else denials
 
 
-def _checks_for(workload: Workload, scope: Scope) -> list[Check]:
-    actions = scope.policy.checks
-    return [
-        check
-        for check in CHECKS
-        if check.takes(workload.kind) and check.id not in scope.exempt and actions.get(check.id) != "off"
-    ]
+def _checks_for(workload: Workload, scope: Scope) -> Sequence[Check]:
+    checks, actions = checks_on(workload.kind), scope.policy.checks
+    if not (actions or scope.exempt):
+        return checks
+    return [check for check in checks if check.id not in scope.exempt and actions.get(check.id) != "off"]
 
 
 def _has_same_templates(workload: Workload, old: Workload) -> bool:

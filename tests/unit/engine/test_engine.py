@@ -42,7 +42,7 @@ def test_the_catalogue_has_every_check_once_in_order_and_explained():
 
 def test_a_bug_in_one_check_is_unknown_and_the_others_still_run(judge, monkeypatch, crashes):
     broken = tuple(replace(c, run=lambda case: 1 / 0) if c.id == "untolerated-taint" else c for c in CHECKS)
-    monkeypatch.setattr(validation, "CHECKS", broken)
+    monkeypatch.setattr(validation, "checks_on", lambda kind: [check for check in broken if check.takes(kind)])
 
     assert judge(workload("Pod", "web", "app:1", nodeSelector=GPU)).warnings == [
         "untolerated-taint: the workload went unchecked: willrun ran into a bug of its own, and has logged it."

@@ -1,9 +1,9 @@
 """What checks are given: a workload, and the analyses that several of them share."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
+from webhook._checks.framework.lazy import lazy
 from webhook._facts.dry_runs import DryRun
 from webhook._facts.facts import Facts
 from webhook._facts.node_index import NodeSet
@@ -56,13 +56,13 @@ class Case:
     judged: PodTemplate | None  # None only for a disruption budget.
     dry_run: DryRun | Unknown | None = None  # The rehearsal of the template's Pod, if one was tried.
 
-    @property
+    @lazy
     def template(self) -> PodTemplate:
         """The Pod that is judged: one of the workload's templates, or what the cluster would make of it."""
         assert self.judged, "a check on budgets has no template to ask for"
         return self.judged
 
-    @cached_property
+    @lazy
     def placement(self) -> Placement | Unknown | None:
         """None while the Pod is held back from the scheduler, or is another scheduler's to place."""
         template = self.template
@@ -79,17 +79,17 @@ class Case:
         demand = placement.demand.tolerating(added)
         return Placement(demand, placement.index, eligible_nodes(demand, placement.index), [], added)
 
-    @cached_property
+    @lazy
     def platforms(self) -> dict[NodePlatform, NodeSet]:
         """Of the nodes that the Pod can land on."""
         placement = self.placement
         return platforms_of(placement.nodes, placement.index) if isinstance(placement, Placement) else {}
 
-    @cached_property
+    @lazy
     def images(self) -> list[ImageUse]:
         return real_images(self.template, self.facts)
 
-    @cached_property
+    @lazy
     def pulls(self) -> list[Pull]:
         """Asking for these is what makes a review wait for a registry."""
         keychain, pins = read_keychain(self.template, self.facts), in_effect(self.template).pins
@@ -103,7 +103,7 @@ class Case:
                 pulls.append(Pull(use, unpinned(use.text, pins.get(use.key)), keychain.query(name), answer, is_pruned))
         return pulls
 
-    @cached_property
+    @lazy
     def references(self) -> list[Reference]:
         return read_references(self.template)
 

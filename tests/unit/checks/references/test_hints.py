@@ -39,3 +39,19 @@ def test_a_secret_is_called_unsynced_only_when_every_mounted_class_is_known(judg
     assert judge(pod, cluster=Overlay(state, put=[theirs])).actions == {}
     known = Overlay(state, put=[theirs, secret_provider_class("ours")])
     assert judge(pod, cluster=known).actions == {"unsynced-secret": "warn"}
+
+
+def test_a_key_is_missing_only_if_the_object_lacks_it_and_a_config_map_is_never_an_unsynced_secret(judge):
+    def reading(key):
+        return workload(
+            "Pod",
+            "web",
+            "app:1",
+            container={"env": [{"name": "A", "valueFrom": {"configMapKeyRef": {"name": "login", "key": key}}}]},
+        )
+
+    settings = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "login"}, "data": {"a": ""}}
+    syncing = secret_provider_class("theirs", secretObjects=[{"secretName": "login"}])
+
+    assert judge(reading("a"), settings, syncing).actions == {}
+    assert judge(reading("b"), settings, syncing).actions == {"missing-reference": "warn"}

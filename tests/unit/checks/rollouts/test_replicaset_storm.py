@@ -100,3 +100,11 @@ def test_an_audit_finds_a_storm_only_while_no_replica_set_matches(judge):
     assert audit(stormy, *twins[:2]) == {}
     assert audit(paused, *twins) == {}
     assert audit(deployment(), *twins) == {}
+
+
+def test_only_an_audit_judges_the_deployment_and_only_a_deployments_replica_set_is_judged(judge):
+    twins, stormy = [replica_set(n) for n in range(3)], deployment(collisionCount=3)
+    rollout = OWNER | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
+
+    assert judge(stormy, *twins, old=stormy).actions == {}
+    assert judge(replica_set("new", owner=rollout), deployment(), *twins).actions == {}
