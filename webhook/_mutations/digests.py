@@ -1,130 +1,156 @@
-"""Which digest each image is pinned to."""
+"""Pinning tags to digests: which workloads are pinned, and how a pin is written and put back."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import replace
 
 from webhook._facts.facts import Facts
-from webhook._facts.pulls import pulled_name, read_keychain, real_images
-from webhook._facts.queries import List
-from webhook._model.image_facts import Image
-from webhook._model.image_names import ImageName
-from webhook._model.kinds import POD, WORKLOADS, kind_of
-from webhook._model.knowledge import PENDING, Cause, Unknown
-from webhook._model.objects import Json, annotations_of, dig, is_controlled_by, labels_of, selector_query
-from webhook._model.pod_template import ImageUse
+from webhook._facts.owners import Owners, is_reconciled
+from webhook._model.findings import CheckId, Finding
+from webhook._model.kinds import CRON_JOB, JOB, POD
+from webhook._model.knowledge import Unknown
+from webhook._model.objects import Json, Path
+from webhook._model.pod_template import PodTemplate
 from webhook._model.workload import Workload
-from webhook._mutations.record import Pin, decode, unpinned
+from webhook._mutations.draft import Draft
+from webhook._mutations.pins import REVISION_HASH as REVISION_HASH
+from webhook._mutations.pins import Pins, pin_pod, pin_tags, pin_template
+from webhook._mutations.protocol import Change, Occasion, Proposal
+from webhook._mutations.record import Pin, in_effect, ours_to_change, unpinned
+from webhook._mutations.target import pin_wish, targets_pods
+from webhook._mutations.updates import returns_to, revision_number
+from webhook._policy.schema import Policy
 
-REVISION_HASH = "controller-revision-hash"
-
-
-@dataclass(slots=True)
-class Pins:
-    pins: dict[str, Pin] = field(default_factory=dict)
-    unresolved: dict[str, Unknown] = field(default_factory=dict)  # By image.
-    pruned: dict[str, Pin] = field(default_factory=dict)
-    retagged: set[str] = field(default_factory=set)  # Keys whose tag was edited in front of our digest.
-
-
-def pin_template(workload: Workload, held: Mapping[str, Pin], facts: Facts, *, refresh: bool) -> Pins:
-    """Pins that are `held` stay, unless `refresh` is set. Bare tags are resolved afresh."""
-    result, keychain = Pins(), read_keychain(workload.template, facts)
-    for use, image, name in _pinnable(workload, held, facts):
-        pin = held.get(use.key)
-        if pin and not pin.is_for(image):
-            if _tag_of(pin.image) != _tag_of(image):
-                result.retagged.add(use.key)
-            pin = None
-        if pin and keychain.look_up(name.at(pin.digest), facts) is None:
-            pin = None
-        answer = None if pin and not refresh else keychain.look_up(name, facts, fresh=True)
-        if isinstance(answer, Image):
-            pin = Pin(pin.image if pin else image, answer.digest)
-        if pin:
-            result.pins[use.key] = pin
-        if isinstance(answer, Unknown):
-            result.unresolved[image] = answer
-    return result
+_ByKey = Mapping[str, Pin]
 
 
-def pin_pod(pod: Workload, held: Mapping[str, Pin], facts: Facts, *, add: bool) -> Pins:
-    """For a Pod that a controller is creating: drop pruned pins and, with `add`, take its siblings' or the tag's."""
-    result = Pins()
-    if not held and not add:
-        return result
-    keychain = read_keychain(pod.template, facts)
-    uses = _pinnable(pod, held, facts)
-    siblings = _siblings(pod, facts) if add and any(use.key not in held for use, _, _ in uses) else []
-    for use, image, name in uses:
-        pin = held.get(use.key)
-        if pin is None and isinstance(siblings, Unknown):
-            # Resolving now could put two builds into one revision; the tag is what the Pod would have had anyway.
-            result.unresolved[image] = siblings
-        elif pin := pin or _sibling_pin(use.key, image, siblings):
-            is_pruned = keychain.look_up(name.at(pin.digest), facts) is None
-            (result.pruned if is_pruned else result.pins)[use.key] = pin
-        elif add:
-            answer = keychain.look_up(name, facts, fresh=not siblings)
-            if isinstance(answer, Image):
-                result.pins[use.key] = Pin(image, answer.digest)
-            elif isinstance(answer, Unknown):
-                result.unresolved[image] = answer
-    return result
+def propose(occasion: Occasion, so_far: Draft) -> Proposal:
+    return _for_pod(occasion) if occasion.is_owned_pod else _for_template(occasion)
 
 
-def _pinnable(workload: Workload, held: Mapping[str, Pin], facts: Facts) -> list[tuple[ImageUse, str, ImageName]]:
-    """Each use with its image less our pin, as text and parsed. A digest that the user wrote is left out."""
-    if len({use.key for use in workload.template.images}) < len(workload.template.images):
-        return []  # The API server refuses duplicate names.
-    return [
-        (use, unpinned(use.text, held.get(use.key)), name.at(None))
-        for use in real_images(workload.template, facts)
-        if (name := pulled_name(use)) and (use.key in held or not name.digest)
-    ]
+def put_back(new: Workload, old: Workload) -> Draft:
+    stored = in_effect(old.template).pins
+    if old.kind not in (POD, JOB):
+        return Draft(repinned(new.template, in_effect(new.template).pins, stored).fields)
+    before = {use.key: unpinned(use.text, stored.get(use.key)) for use in old.template.images}
+    return Draft(
+        {
+            use.path: f"{use.text}@{pin.digest}"
+            for use in new.template.images
+            if (pin := stored.get(use.key)) and "@" not in use.text and use.text in (pin.image, before[use.key])
+        }
+    )
 
 
-def _tag_of(image: str) -> str:
-    return image.rpartition("/")[2].partition(":")[2]
+def follow_wish(new: Workload, old: Workload, facts: Facts, policy: Policy, *, wish: bool) -> Proposal:
+    """For an update that changes the object's pin annotation, and leaves the template alone."""
+    held, stored, ours = in_effect(new.template).pins, in_effect(old.template).pins, ours_to_change(new).pins
+    if wish:
+        found = pin_template(new.template, ours, facts, policy)
+        return _proposal(new.template, held, stored, {**found.pins, **stored}, found)
+    adopted = {key: pin for key, pin in stored.items() if key in held and key not in ours}
+    return _proposal(new.template, held, adopted, adopted, Pins())
 
 
-def _sibling_pin(key: str, image: str, siblings: Collection[Json] | Unknown) -> Pin | None:
-    if isinstance(siblings, Unknown):
-        return None
-    for sibling in siblings:
-        pin = decode(annotations_of(sibling)).pins.get(key)
-        # A Pod inherits its template's record, also one whose pin an apply has taken out.
-        runs = (one.get("image") or "" for one in dig(sibling, "spec", "containers") or () if one.get("name") == key)
-        if pin and pin.image == image and all(text.endswith(pin.digest) for text in runs):
-            return pin
-    return None
+def pins_for_first_pod(
+    template: PodTemplate, workload: Workload, owners: Owners, facts: Facts, policy: Policy
+) -> Draft:
+    if not workload.is_built_in:  # Its Pods will have an operator above them.
+        owners = Owners({}, workload.raw)
+    if not _pins_pod(template.raw, owners, policy, on_pods=targets_pods(owners, policy)):
+        return Draft()
+    held = in_effect(template).pins
+    return repinned(template, held, {**held, **pin_tags(template, facts, policy)})
 
 
-def _siblings(pod: Workload, facts: Facts) -> list[Json] | Unknown:
-    """Pods of the same owner and revision, oldest first. They hold the digest, so replicas need share nothing."""
-    controller = pod.controller or {}
-    kind = kind_of(controller.get("apiVersion"), controller.get("kind"))
-    owner = facts.get(kind, pod.namespace, controller.get("name") or "") if kind and kind in WORKLOADS else None
-    if owner is PENDING:
-        return PENDING
-    if not isinstance(owner, dict):
-        return []
-    revision = {REVISION_HASH: pod.template.labels[REVISION_HASH]} if REVISION_HASH in pod.template.labels else {}
-    labels = {**(dig(owner, "spec", "selector", "matchLabels") or {}), **revision}
-    query = List(POD, pod.namespace, selector_query({"matchLabels": labels}), sample=True)
+def repinned(template: PodTemplate, held: _ByKey, wanted: _ByKey) -> Draft:
+    """With the pins in `wanted` in place of those in `held`."""
+    images: dict[Path, str] = {
+        use.path: unpinned(use.text, held.get(use.key)) + (f"@{wanted[use.key].digest}" if use.key in wanted else "")
+        for use in template.images
+    }
+    return Draft(images, {"pins": wanted})
 
-    def listed(*, fresh: bool) -> list[Json] | Unknown:
-        pods = facts.list(query, fresh=fresh)
-        if isinstance(pods, Unknown):
-            return pods
-        return [
-            other
-            for other in pods
-            if is_controlled_by(other, controller.get("uid")) and revision.items() <= labels_of(other).items()
-        ]
 
-    siblings = listed(fresh=False)
-    if siblings == []:  # The first may have been created since that list was cached.
-        siblings = listed(fresh=True)
-    if isinstance(siblings, Unknown):
-        return [] if siblings.cause is Cause.NOT_IN_SNAPSHOT else siblings
-    return sorted(siblings, key=lambda other: dig(other, "metadata", "creationTimestamp") or "")
+def _for_template(occasion: Occasion) -> Proposal:
+    workload, old, facts, policy = occasion.workload, occasion.old, occasion.facts, occasion.policy
+    template, ours = workload.template, occasion.ours.pins
+    if occasion.on_pods or not _pins_template(workload, policy):
+        return _proposal(template, ours, {}, {}, Pins())
+    has_bare_tag = any("@" not in use.text for use in template.images)
+    revision = returns_to(workload, old, facts) if old and has_bare_tag and not occasion.is_restart else None
+    earlier: dict[str, Pin | None] = {}
+    if isinstance(revision, Workload):
+        # A tag that was bare then stays bare, so that the Pods which still run that revision are kept.
+        earlier |= dict.fromkeys(() if pin_wish(workload.raw) else (use.key for use in template.images))
+        earlier |= in_effect(revision.template).pins
+    found = pin_template(template, ours, facts, policy, refresh=occasion.is_restart, earlier=earlier)
+    stored = in_effect(old.template).pins if old else {}
+    kept = {key: pin for key, pin in found.pins.items() if pin in (ours.get(key), stored.get(key))}
+    reasons = dict.fromkeys(found.retagged, f"{CheckId.STALE_DIGEST}: the tag changed and its pin did not")
+    if isinstance(revision, Workload):
+        reason = f"this is the template of revision {revision_number(revision)} again"
+        reasons |= {key: reason for key, pin in found.pins.items() if earlier.get(key) == pin}
+    proposal = _proposal(template, ours, kept, found.pins, found, reasons)
+    if isinstance(revision, Unknown):
+        return replace(proposal, skipped={**proposal.skipped, "tell whether this is a rollback": revision})
+    return proposal
+
+
+def _for_pod(occasion: Occasion) -> Proposal:
+    pod, policy, ours = occasion.workload, occasion.policy, occasion.ours.pins
+    add = not occasion.is_exempt and _pins_pod(pod.raw, occasion.owners, policy, on_pods=occasion.on_pods)
+    found = pin_pod(pod, ours, occasion.facts, policy, add=add)
+    kept = {key: pin for key, pin in ours.items() if key not in found.pruned}
+    return _proposal(pod.template, ours, kept, {**kept, **found.pins}, found)
+
+
+def _proposal(
+    template: PodTemplate,
+    held: _ByKey,
+    kept: _ByKey,
+    wanted: _ByKey,
+    found: Pins,
+    reasons: Mapping[str, str] | None = None,
+) -> Proposal:
+    changes = dict.fromkeys(
+        Change("pin", ("pin", "pinned"), f"{pin.image}@{pin.digest}", (reasons or {}).get(key, ""))
+        for key, pin in wanted.items()
+        if kept.get(key) != pin
+    )
+    return Proposal(
+        repinned(template, held, kept),
+        repinned(template, held, wanted),
+        list(changes),
+        {f"pin {image}": why for image, why in found.unresolved.items()},
+        [_pruned(template, key, pin) for key, pin in found.pruned.items()],
+    )
+
+
+def _pins_template(workload: Workload, policy: Policy) -> bool:
+    if (wish := pin_wish(workload.raw)) is not None:
+        return wish
+    # A CronJob is resolved run by run, and whatever reconciles a bare Pod would compare its image.
+    is_compared = workload.kind is POD and policy.target != "template" and is_reconciled(workload.raw)
+    return policy.digests.pin and workload.kind is not CRON_JOB and not is_compared
+
+
+def _pins_pod(pod: Json, owners: Owners, policy: Policy, *, on_pods: bool) -> bool:
+    wish = pin_wish(pod)
+    if wish is None:
+        wish = pin_wish(owners.top)
+    if wish is not None:
+        return wish and on_pods
+    if owners.above:  # An operator may compare images, and an owner that we cannot see may be one.
+        return False
+    return policy.digests.pin and (on_pods or owners.top.get("kind") == CRON_JOB.name)
+
+
+def _pruned(pod: PodTemplate, key: str, pin: Pin) -> Finding:
+    return Finding(
+        CheckId.IMAGE_NOT_FOUND,
+        next(use.path for use in pod.images if use.key == key),
+        f"The registry has pruned {pin.digest}, which {pin.image} was pinned to, so new Pods fall back to the tag.",
+        "Restart the workload to pin the tag's current digest.",
+        subject=f"{pin.image}@{pin.digest}",
+        advisory=True,
+    )

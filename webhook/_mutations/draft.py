@@ -1,79 +1,93 @@
-"""The three parts of a template that willrun may change, and the patch that changes them."""
+"""Fields of a template as they should be, and the narrowest patch that makes them so."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from webhook._model.objects import Json, Path, pointer
 from webhook._model.pod_template import PodTemplate
-from webhook._mutations.record import RECORD_ANNOTATION, Pin, Record, unpinned
+from webhook._mutations.record import RECORD_ANNOTATION, Record
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Draft:
-    images: dict[str, str]  # By ImageUse.key. An image that is not listed stays as it is.
-    tolerations: list[Json]
-    record: str | None
+    # By their path in the object. None or an empty list removes a field, and one that is not listed stays as it is.
+    fields: Mapping[Path, Any] = field(default_factory=dict)
+    record: Mapping[str, Any] = field(default_factory=dict)  # The parts of the Record that go with them.
 
-    @classmethod
-    def of(cls, template: PodTemplate) -> "Draft":
-        return cls({}, template.tolerations, template.annotations.get(RECORD_ANNOTATION))
+    def __or__(self, later: "Draft") -> "Draft":
+        return Draft({**self.fields, **later.fields}, {**self.record, **later.record})
 
-    @classmethod
-    def changing(cls, template: PodTemplate, ours: Record, wanted: Record) -> "Draft":
-        """With the changes in `wanted` in place of those in `ours`. What stays keeps its position."""
-        staying = [one for one in template.tolerations if one in wanted.tolerations or one not in ours.tolerations]
-        added = [one for one in wanted.tolerations if one not in staying]
-        return cls(repinned(template, ours.pins, wanted.pins), staying + added, wanted.encode())
+    def recorded(self, template: PodTemplate, before: Record | None) -> "Draft":
+        """With its record written. Where that still says what `before` did, the annotation is left to the byte."""
+        record = replace(before or Record(), **self.record)
+        return self if record == before else self | annotating(template, RECORD_ANNOTATION, record.encode())
+
+    def applied_to(self, template: PodTemplate) -> PodTemplate:
+        raw = template.raw
+        for path, value in self.fields.items():
+            raw = _with(raw, path[len(template.path) :], value)
+        return template if raw is template.raw else template.replaced_by(raw)
 
     def patch(self, template: PodTemplate) -> list[Json]:
         """JSON Patch operations. One that cannot be applied fails the request even when we fail open."""
-        images = (
-            _operation("replace", use.path, self.images[use.key])
-            for use in template.images
-            if self.images.get(use.key, use.text) != use.text
-        )
-        return [*images, *self._patch_tolerations(template), *self._patch_record(template)]
-
-    def _patch_tolerations(self, template: PodTemplate) -> Iterator[Json]:
-        path, current, wanted = (*template.spec_path, "tolerations"), template.tolerations, self.tolerations
-        if current == wanted:
-            return
-        if not current or not wanted:
-            yield _operation("add", path, wanted) if wanted else _operation("remove", path)
-            return
-        kept: list[int] = []  # Positions in `wanted` of the entries that stay.
-        for toleration in current:
-            try:
-                kept.append(wanted.index(toleration, kept[-1] + 1 if kept else 0))
-            except ValueError:
-                yield _operation("remove", (*path, len(kept)))
-        present = set(kept)
-        for position, toleration in enumerate(wanted):
-            if position not in present:
-                yield _operation("add", (*path, position if kept and position < kept[-1] else "-"), toleration)
-
-    def _patch_record(self, template: PodTemplate) -> Iterator[Json]:
-        if self.record == template.annotations.get(RECORD_ANNOTATION):
-            return
-        path, metadata = (*template.path, "metadata"), template.raw.get("metadata")
-        if self.record is None:
-            yield _operation("remove", (*path, "annotations", RECORD_ANNOTATION))
-        elif metadata is None:
-            yield _operation("add", path, {"annotations": {RECORD_ANNOTATION: self.record}})
-        elif metadata.get("annotations") is None:
-            yield _operation("add", (*path, "annotations"), {RECORD_ANNOTATION: self.record})
-        else:
-            yield _operation("add", (*path, "annotations", RECORD_ANNOTATION), self.record)
+        operations: list[Json] = []
+        raw = template.raw
+        for path, value in self.fields.items():
+            before, raw = raw, _with(raw, path[len(template.path) :], value)
+            operations += _differences(before, raw, path, len(template.path))
+        return operations
 
 
-def repinned(template: PodTemplate, held: Mapping[str, Pin], wanted: Mapping[str, Pin]) -> dict[str, str]:
-    """The images that have a pin in `held` or `wanted`, with only the latter."""
-    return {
-        use.key: unpinned(use.text, held.get(use.key)) + (f"@{wanted[use.key].digest}" if use.key in wanted else "")
-        for use in template.images
-        if use.key in held or use.key in wanted
-    }
+def annotating(template: PodTemplate, key: str, value: str | None) -> Draft:
+    return Draft({(*template.path, "metadata", "annotations", key): value})
 
 
-def _operation(op: str, path: Path, value: object = None) -> Json:
-    return {"op": op, "path": pointer(path), **({} if op == "remove" else {"value": value})}
+def _child(holder: Any, step: str | int) -> Any:
+    return holder[step] if isinstance(holder, list) and isinstance(step, int) else (holder or {}).get(step)
+
+
+def _with(holder: Any, path: Path, value: Any) -> Any:
+    """A copy of only what lies on the path, or `holder` itself where nothing changes."""
+    if not path:
+        return holder if (holder or None) == (value or None) else value or None
+    before = _child(holder, path[0])
+    after = _with(before, path[1:], value)
+    if after is before:
+        return holder
+    if isinstance(holder, list):
+        return [after if position == path[0] else item for position, item in enumerate(holder)]
+    copy = {**(holder or {}), path[0]: after}
+    if after is None:
+        del copy[path[0]]
+    return copy
+
+
+def _differences(before: Any, after: Any, path: Path, depth: int) -> Iterator[Json]:
+    """Between two values that stand `depth` steps along the path, and differ only at its end."""
+    if after is before:
+        return
+    if after is None:
+        yield {"op": "remove", "path": pointer(path)}
+    elif not before and (before is None or depth == len(path)):  # A missing parent is added with its content.
+        yield {"op": "add", "path": pointer(path[:depth]), "value": after}
+    elif depth < len(path):
+        yield from _differences(_child(before, path[depth]), _child(after, path[depth]), path, depth + 1)
+    elif isinstance(after, list):
+        yield from _list_differences(before, after, path)
+    else:
+        yield {"op": "replace", "path": pointer(path), "value": after}
+
+
+def _list_differences(current: list[Json], wanted: list[Json], path: Path) -> Iterator[Json]:
+    kept: list[int] = []  # Positions in `wanted` of the entries that stay.
+    for entry in current:
+        try:
+            kept.append(wanted.index(entry, kept[-1] + 1 if kept else 0))
+        except ValueError:
+            yield {"op": "remove", "path": pointer((*path, len(kept)))}
+    present = set(kept)
+    for position, entry in enumerate(wanted):
+        if position not in present:
+            place = position if kept and position < kept[-1] else "-"
+            yield {"op": "add", "path": pointer((*path, place)), "value": entry}

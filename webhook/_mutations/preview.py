@@ -2,11 +2,16 @@
 
 from webhook._facts.facts import Facts
 from webhook._facts.owners import Owners
-from webhook._model.kinds import DAEMON_SET, POD
+from webhook._model.kinds import POD
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json
+from webhook._model.pod_template import PodTemplate
 from webhook._model.request import Operation, Request
 from webhook._model.workload import Workload
+from webhook._mutations.digests import pins_for_first_pod
+from webhook._mutations.record import in_effect
+from webhook._mutations.registration import is_sent_to_willrun
+from webhook._mutations.steering import architectures_for
 from webhook._mutations.target import targets_pods
 from webhook._mutations.tolerations import needed_tolerations
 from webhook._placement.place import Placement
@@ -17,9 +22,42 @@ def tolerations_to_come(
     placement: Placement, request: Request, workload: Workload, owners: Owners, facts: Facts, policy: Policy
 ) -> list[Json] | Unknown | None:
     """On the Pods, or in the workload once the mode is enforce."""
-    is_enforcing, is_audit = policy.mode == "enforce", request.operation is Operation.AUDIT
-    if workload.kind is not POD and (targets_pods(owners, policy) or owners.is_broken or not workload.is_built_in):
-        are_to_come = workload.kind is not DAEMON_SET and (is_enforcing or not is_audit)
+    if policy.mode == "enforce":
+        are_to_come = _changes_its_pods(placement.demand.template, request, workload, facts)
+    elif request.operation is Operation.AUDIT or (workload.kind is POD and workload.controller):
+        are_to_come = False
     else:
-        are_to_come = not (is_enforcing or is_audit or workload.controller)
+        are_to_come = not _is_daemon_set(workload) or (workload.is_built_in and not targets_pods(owners, policy))
     return needed_tolerations(placement, facts, policy) if are_to_come else None
+
+
+def steering_to_come(
+    template: PodTemplate, placement: Placement, request: Request, workload: Workload, facts: Facts, policy: Policy
+) -> list[str]:
+    """The architectures that its Pods will be kept on, if any."""
+    is_on = policy.mode == "enforce" and policy.platforms.steer
+    if is_on and _changes_its_pods(template, request, workload, facts):
+        return architectures_for(template, placement, facts, policy)
+    return []
+
+
+def with_pins_to_come(
+    template: PodTemplate, workload: Workload, owners: Owners, facts: Facts, policy: Policy
+) -> PodTemplate:
+    """With the digests that a new Pod would be given, going by the tags alone, and with the record of them."""
+    if policy.mode != "enforce" or workload.kind is POD:
+        return template
+    pins = pins_for_first_pod(template, workload, owners, facts, policy)
+    return pins.recorded(template, in_effect(template)).applied_to(template)
+
+
+def _changes_its_pods(template: PodTemplate, request: Request, workload: Workload, facts: Facts) -> bool:
+    if workload.kind is POD or _is_daemon_set(workload):
+        return False
+    # An audit may come before willrun is installed.
+    is_audit = request.operation is Operation.AUDIT
+    return not is_audit or is_sent_to_willrun(workload.namespace, template.labels, facts) is not False
+
+
+def _is_daemon_set(workload: Workload) -> bool:
+    return workload.kind.name == "DaemonSet"  # OpenKruise's too.

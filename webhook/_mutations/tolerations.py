@@ -1,10 +1,21 @@
 """The tolerations that get a Pod onto the nodes that it asks for."""
 
+from collections.abc import Sequence
+
 from webhook._facts.facts import Facts
 from webhook._facts.nodes import Taint, Trait
+from webhook._model.kinds import JOB, POD
 from webhook._model.knowledge import Unknown
-from webhook._model.objects import Json
+from webhook._model.objects import Json, Path
+from webhook._model.pod_template import PodTemplate
+from webhook._model.wording import flow
+from webhook._model.workload import Workload
+from webhook._mutations.draft import Draft
+from webhook._mutations.protocol import Change, Occasion, Proposal
+from webhook._mutations.record import in_effect
+from webhook._mutations.steering import unsteered
 from webhook._placement.capacity import read_capacity
+from webhook._placement.demand import own_constraints
 from webhook._placement.filters import (
     eligible_nodes,
     eligible_pools,
@@ -16,10 +27,72 @@ from webhook._placement.filters import (
     telling_constraints,
     tolerated_nodes,
 )
-from webhook._placement.place import Placement
+from webhook._placement.place import Placement, place
 from webhook._placement.taints import by_untolerated, fewest_first, toleration_for, untolerated
 from webhook._policy.rules import may_tolerate
 from webhook._policy.schema import Policy
+
+
+def propose(occasion: Occasion, so_far: Draft) -> Proposal:
+    return for_pod(occasion) if occasion.is_owned_pod else _for_template(occasion)
+
+
+def put_back(new: Workload, old: Workload) -> Draft:
+    stored, sent = old.template.tolerations, new.template.tolerations
+    if old.kind not in (POD, JOB):
+        return Draft({_path(new.template): stored})
+    dropped = [one for one in in_effect(old.template).tolerations if one not in sent]
+    is_as_stored = len(sent) + len(dropped) == len(stored) and all(one in stored for one in sent)
+    return Draft({_path(new.template): stored if is_as_stored else sent + dropped}) if dropped else Draft()
+
+
+def for_pod(occasion: Occasion) -> Proposal:
+    """Whatever the target, and whatever its template has lost. Nothing is ever taken off a Pod."""
+    if occasion.is_daemon_pod or occasion.is_exempt:
+        return Proposal()
+    needed, had = _needed(occasion, occasion.workload.template.tolerations), occasion.ours.tolerations
+    return _proposal(occasion, had, [*had, *needed] if isinstance(needed, list) else had, needed)
+
+
+def _for_template(occasion: Occasion) -> Proposal:
+    """Worked out anew. Where Pods have become the target, this is the moment to take ours out."""
+    template, old, ours = occasion.workload.template, occasion.old, occasion.ours.tolerations
+    earlier = in_effect(old.template).tolerations if old else ()
+    had = [*ours, *(one for one in earlier if one not in template.tolerations)]
+    selects_anew = bool(had and old and list(own_constraints(old.template)) != list(own_constraints(template)))
+
+    needed = [] if occasion.on_pods else _needed(occasion, [one for one in template.tolerations if one not in ours])
+    if isinstance(needed, list):
+        wanted = needed
+    else:  # A pool that has scaled to zero is out of sight, and the workload needs these to bring it back.
+        wanted = [one for one in had if not selects_anew and may_tolerate(occasion.policy, one.get("key") or "")]
+    return _proposal(occasion, [one for one in had if one in wanted or not selects_anew], wanted, needed)
+
+
+def _proposal(occasion: Occasion, kept: Sequence[Json], wanted: Sequence[Json], needed: object) -> Proposal:
+    template, ours = occasion.workload.template, occasion.ours.tolerations
+
+    def draft(tolerations: Sequence[Json]) -> Draft:
+        staying = [one for one in template.tolerations if one in tolerations or one not in ours]
+        added = [one for one in tolerations if one not in staying]
+        return Draft({_path(template): staying + added}, {"tolerations": tuple(tolerations)})
+
+    changes = [
+        Change("toleration", ("add", "added"), f"the toleration {flow(one)}") for one in wanted if one not in kept
+    ]
+    skipped = {"work out tolerations": needed} if isinstance(needed, Unknown) else {}
+    return Proposal(draft(kept), draft(wanted), changes, skipped)
+
+
+def _needed(occasion: Occasion, own: list[Json]) -> list[Json] | Unknown | None:
+    workload, facts, policy = occasion.workload, occasion.facts, occasion.policy
+    # Our own affinity is no request for tainted nodes.
+    placement = place(unsteered(workload.template) if workload.kind is POD else workload.template, own, facts, policy)
+    return needed_tolerations(placement, facts, policy) if isinstance(placement, Placement) else placement
+
+
+def _path(template: PodTemplate) -> Path:
+    return (*template.spec_path, "tolerations")
 
 
 def needed_tolerations(placement: Placement, facts: Facts, policy: Policy) -> list[Json] | Unknown | None:

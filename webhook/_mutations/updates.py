@@ -11,22 +11,24 @@ from webhook._facts.facts import Facts
 from webhook._facts.queries import List
 from webhook._model.kinds import CONTROLLER_REVISION, DAEMON_SET, DEPLOYMENT, POD, REPLICA_SET, STATEFUL_SET
 from webhook._model.knowledge import Cause, Unknown
-from webhook._model.objects import Json, dig, is_controlled_by, selector_query
+from webhook._model.objects import Json, annotations_of, dig, is_controlled_by, selector_query
 from webhook._model.request import Request
 from webhook._model.shape import MalformedError
 from webhook._model.workload import Workload
 from webhook._mutations.record import RECORD_ANNOTATION, decode, in_effect, unpinned
 
 TEMPLATE_HASH = "pod-template-hash"
+UNPIN_MANAGER = "willrun-unpin"
 
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+_REVISION = "deployment.kubernetes.io/revision"
 _KUBECTL = re.compile(r"(kubectl|oc)\b")  # Named after the program: also kubectl.exe and kubectl-1.34.
 _REVISION_KINDS = {DEPLOYMENT: REPLICA_SET, STATEFUL_SET: CONTROLLER_REVISION, DAEMON_SET: CONTROLLER_REVISION}
 
 
 class Update(Enum):
     SAME = auto()
-    UNDO = auto()
+    AS_SENT = auto()  # `rollout undo` or `willrun unpin`, which know what they want stored.
     RESTART = auto()
     CHANGE = auto()
 
@@ -34,9 +36,11 @@ class Update(Enum):
 def classify(request: Request, new: Workload, old: Workload, facts: Facts) -> Update:
     if new.template.raw == old.template.raw:
         return Update.SAME
+    if request.field_manager == UNPIN_MANAGER:
+        return Update.AS_SENT
     is_same = is_same_manifest(new, old)
     if not request.field_manager and _is_undo(new, old, facts, is_same=is_same):
-        return Update.UNDO
+        return Update.AS_SENT
     if is_same:
         return Update.SAME
     is_restart = request.field_manager == "kubectl-rollout" or _has_new_stamp(new, old, facts)
@@ -53,17 +57,33 @@ def is_same_manifest(new: Workload, old: Workload) -> bool:
 
 
 def may_be_rollback(new: Workload, old: Workload, facts: Facts) -> bool:
-    """By any tool. Helm's rollback keeps the current restart stamp, so that is left out."""
+    """By any tool."""
     retained = revisions(old, facts)
     if isinstance(retained, Unknown):
         return retained.cause is not Cause.NOT_IN_SNAPSHOT
-    if _is_among(retained, new):
-        return True
-    wanted = _as_submitted(new, ignoring=_RESTARTED_AT)
+    return _is_among(retained, new) or returns_to(new, old, facts) is not None
+
+
+def returns_to(new: Workload, old: Workload, facts: Facts) -> Workload | Unknown | None:
+    """The newest retained revision that the manifest equals, our changes aside.
+
+    Helm's rollback keeps the current restart stamp, so that is left out too.
+    """
+    images, wanted = _images(new), _as_submitted(new, ignoring=_RESTARTED_AT)
     # Coming back to the stored template is a restart, not a rollback.
-    return wanted != _as_submitted(old, _images(new), _RESTARTED_AT) and any(
-        wanted == _as_submitted(revision, _images(new), _RESTARTED_AT) for revision in retained
-    )
+    if wanted == _as_submitted(old, images, _RESTARTED_AT):
+        return None
+    retained = revisions(old, facts)
+    if isinstance(retained, Unknown):
+        return retained
+    newest_first = sorted(retained, key=revision_number, reverse=True)
+    return next((one for one in newest_first if wanted == _as_submitted(one, images, _RESTARTED_AT)), None)
+
+
+def revision_number(revision: Workload) -> int:
+    """As `kubectl rollout history` shows it."""
+    number = str(revision.raw.get("revision") or annotations_of(revision.raw).get(_REVISION))
+    return int(number) if number.isdecimal() and len(number) < 20 else 0
 
 
 def revisions(workload: Workload, facts: Facts) -> list[Workload] | Unknown:
@@ -129,8 +149,9 @@ def _puts_back_by_hand(new: Workload, old: Workload) -> bool:
 
 def _as_workload(stored: Json) -> Workload | None:
     template = dig(stored, "data", "spec", "template") or dig(stored, "spec", "template")
+    raw = {"metadata": stored.get("metadata"), "revision": stored.get("revision"), "spec": {"template": template}}
     try:
-        return Workload(REPLICA_SET, {"metadata": stored.get("metadata"), "spec": {"template": template}})
+        return Workload(REPLICA_SET, raw)
     except MalformedError:
         return None
 

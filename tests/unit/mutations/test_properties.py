@@ -158,6 +158,6 @@ def test_a_garbled_or_forged_record_gains_no_toleration_and_no_digest(judge, obj
 def test_any_list_of_tolerations_can_be_patched_into_any_other(current, wanted):
     pod = workload("Pod", "web", "auto", tolerations=current)
 
-    patch = Draft({}, wanted, None).patch(Workload(kinds.POD, pod).template)
+    patch = Draft({("spec", "tolerations"): wanted}).patch(Workload(kinds.POD, pod).template)
 
     assert jsonpatch.apply_patch(pod, patch)["spec"].get("tolerations", []) == wanted

@@ -9,8 +9,9 @@ from webhook._model.findings import CheckId, Finding
 from webhook._model.image_facts import Image
 from webhook._model.kinds import DAEMON_SET
 from webhook._model.knowledge import Unknown
-from webhook._model.objects import dig
 from webhook._model.wording import count, listing
+from webhook._mutations.preview import steering_to_come
+from webhook._mutations.steering import as_run
 from webhook._placement.capacity import read_capacity
 from webhook._placement.constraints import Constraint, Source, can_all_hold
 from webhook._placement.demand import own_constraints
@@ -21,8 +22,6 @@ from webhook._placement.platforms import (
     NodePlatform,
     as_constraint,
     builds_for,
-    is_wasm,
-    on_any_windows_build,
     platforms_of,
 )
 from webhook._placement.taints import by_untolerated
@@ -44,29 +43,16 @@ _FARGATE = NodePlatform("linux", "amd64", "")
 def image_platform_mismatch(case: Case) -> Found:
     """The scheduler knows nothing of image platforms. It binds the Pod, and the pull fails with `no match for
     platform`, or the container with `exec format error`. No autoscaler helps, since the Pod is never Pending.
+
+    Where only some architectures can run it, willrun steers each new Pod to those, and the warning says so. A
+    selector in the manifest is still better, since it also holds while willrun is down.
     """
     emulated = case.policy.platforms.emulated
     for pull in case.pulls:
-        if image := _as_run(case, pull):
+        if image := as_run(case.template, pull.use, pull.answer):
             unfit = [platform for platform in case.platforms if not builds_for(image, platform, emulated)]
             if unfit or not case.platforms:
                 yield from _judge(case, pull, image, sum(case.platforms[platform].bit_count() for platform in unfit))
-
-
-def _as_run(case: Case, pull: Pull) -> Image | None:
-    """None where the platform does not matter."""
-    image, container = pull.answer, pull.use.container
-    if not isinstance(image, Image) or not image.builds:
-        return None
-    # A RuntimeClass can name a WebAssembly shim, which runs such a build on any node.
-    if case.template.spec.get("runtimeClassName") and any(is_wasm(build.platform) for build in image.builds):
-        return None
-    if container is None:  # A volume's only manifest is mounted whatever platform it states.
-        return image if image.builds[0].digest != image.digest else None
-    # The API server refuses a Pod in which only some containers are host processes.
-    holders = (container.raw, case.template.spec)
-    is_host_process = any(dig(holder, "securityContext", "windowsOptions", "hostProcess") for holder in holders)
-    return on_any_windows_build(image) if is_host_process else image
 
 
 def _judge(case: Case, pull: Pull, image: Image, unfit_nodes: int) -> Found:
@@ -89,7 +75,11 @@ def _judge(case: Case, pull: Pull, image: Image, unfit_nodes: int) -> Found:
         return
     eligible = placement.nodes.bit_count()
     if unfit_nodes < eligible:
-        yield finding(f"{unfit_nodes} of the {eligible} eligible nodes cannot run it", proven=False)
+        problem = f"{unfit_nodes} of the {eligible} eligible nodes cannot run it"
+        if not (steered := _steered_to(case, placement, image)):
+            yield finding(problem, proven=False)
+        elif case.workload.controller is None or case.is_audit:  # An Event would call a cured fault a warning.
+            yield finding(f"{problem}, so willrun steers its Pods to {steered} nodes", proven=False)
         return
     capacity = read_capacity(placement.index, case.facts, case.policy)
     pools = [] if isinstance(capacity, Unknown) else eligible_pools(placement.demand, capacity)
@@ -105,6 +95,14 @@ def _judge(case: Case, pull: Pull, image: Image, unfit_nodes: int) -> Found:
         is_closed = not isinstance(capacity, Unknown) and not capacity.unseen
         problem = f"no node of pool {listing((pool.name for pool in pools), conjunction='or')} can run it"
         yield case.if_nodes_are_current(finding(problem, proven=is_closed, doubt=doubt))
+
+
+def _steered_to(case: Case, placement: Placement, image: Image) -> str:
+    """The architectures, where steering leaves the Pod no node that cannot run the image."""
+    kept_on = steering_to_come(case.template, placement, case.request, case.workload, case.facts, case.policy)
+    left = (platform for platform in case.platforms if platform.architecture in kept_on)
+    is_cured = all(builds_for(image, platform, case.policy.platforms.emulated) for platform in left)
+    return listing(kept_on, conjunction="or") if is_cured else ""
 
 
 def _fargate_could_run(case: Case, placement: Placement, image: Image) -> bool:
@@ -123,7 +121,7 @@ def _fix(case: Case) -> Fix:
     if not isinstance(placement, Placement):
         return rebuild
     index, selector = placement.index, case.template.spec.get("nodeSelector") or {}
-    images = [image for pull in case.pulls if (image := _as_run(case, pull))]
+    images = [image for pull in case.pulls if (image := as_run(case.template, pull.use, pull.answer))]
     others = tuple(constraint for constraint in placement.demand.constraints if not _selects_platform(constraint))
     reachable = platforms_of(nodes_but_for_taints(replace(placement.demand, constraints=others), index), index)
     suitable = [platform for platform in reachable if all(builds_for(image, platform, emulated) for image in images)]

@@ -136,3 +136,39 @@ def test_the_registrys_build_proves_nothing_of_a_preloaded_one(apply, registry):
         "linux/amd64. Some nodes hold another build under that tag, which they would run instead."
     ]
     assert apply(name, holding(name), container={"imagePullPolicy": "Always"}).denial
+
+
+def test_a_host_with_pin_false_is_checked_and_not_pinned(apply, registry, image):
+    own = [{"host": registry.host, "pin": False}]
+    by_mirror = [{"host": registry.host, "mirrors": ["mirror.test/hub"]}, {"host": "mirror.test", "pin": False}]
+    for registries in (own, by_mirror):
+        assert apply(image.name, policy={"registries": registries}).image == image.name
+        assert apply(f"{image.name}-typo", policy={"registries": registries}).denial
+
+
+@pytest.mark.parametrize(
+    ("tag", "listed", "pull_policy", "is_pinned"),
+    [
+        ("1", ["name"], None, False),
+        ("1", ["name"], "Always", True),
+        ("latest", ["name"], None, True),
+        ("latest", ["name"], "IfNotPresent", False),
+        ("1", ["name", "pinned"], None, True),
+        ("1", [], None, True),
+    ],
+)
+def test_a_preloaded_image_is_not_pinned(apply, registry, tag, listed, pull_policy, is_pinned):
+    image = registry.push(f"preloaded:{tag}")
+    result = apply(
+        image.name,
+        holding(*(getattr(image, form) for form in listed)),
+        container={"imagePullPolicy": pull_policy} if pull_policy else {},
+    )
+    assert (result.image, result.said) == (image.pinned if is_pinned else image.name, [])
+
+
+def test_a_short_name_is_not_pinned_on_cri_o(apply, registry):
+    digest, cri_o = registry.push("short/pinned:1").digest, running("cri-o://1.34.0")
+    assert apply("short/pinned:1", cri_o).image == "short/pinned:1"
+    assert apply("docker.io/short/pinned:1", cri_o).image == f"docker.io/short/pinned:1@{digest}"
+    assert apply("short/pinned:1", running("containerd://2.1.0")).image == f"short/pinned:1@{digest}"

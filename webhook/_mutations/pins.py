@@ -1,0 +1,155 @@
+"""Which digest each image is pinned to."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from webhook._facts.facts import Facts
+from webhook._facts.pulls import may_pin, pulled_name, read_keychain, real_images
+from webhook._facts.queries import List
+from webhook._model.image_facts import Image
+from webhook._model.image_names import ImageName
+from webhook._model.kinds import POD, WORKLOADS, kind_of
+from webhook._model.knowledge import PENDING, Cause, Unknown
+from webhook._model.objects import Json, annotations_of, dig, is_controlled_by, labels_of, selector_query
+from webhook._model.pod_template import ImageUse, PodTemplate
+from webhook._model.workload import Workload
+from webhook._mutations.record import Pin, decode, unpinned
+from webhook._policy.schema import Policy
+
+REVISION_HASH = "controller-revision-hash"
+
+
+@dataclass(slots=True)
+class Pins:
+    pins: dict[str, Pin] = field(default_factory=dict)
+    unresolved: dict[str, Unknown] = field(default_factory=dict)  # By image.
+    pruned: dict[str, Pin] = field(default_factory=dict)
+    retagged: set[str] = field(default_factory=set)  # Keys whose tag was edited in front of our digest.
+
+
+def pin_template(
+    template: PodTemplate,
+    held: Mapping[str, Pin],
+    facts: Facts,
+    policy: Policy,
+    *,
+    refresh: bool = False,
+    earlier: Mapping[str, Pin | None] | None = None,
+) -> Pins:
+    """Pins that are `held` stay, unless `refresh` is set. A bare tag is as it was `earlier`, or is resolved afresh."""
+    result, keychain = Pins(), read_keychain(template, facts)
+    for use, image, name in _pinnable(template, held, facts):
+        pin = held.get(use.key)
+        if pin and not pin.is_for(image):
+            if _tag_of(pin.image) != _tag_of(image):
+                result.retagged.add(use.key)
+            pin = None
+        elif not pin and earlier and use.key in earlier and not (pin := earlier[use.key]):
+            continue
+        if pin and keychain.look_up(name.at(pin.digest), facts) is None:
+            pin = None
+        if not pin and not may_pin(use, name, facts, policy):
+            continue
+        answer = None if pin and not refresh else keychain.look_up(name, facts, fresh=True)
+        if isinstance(answer, Image) and (pin or may_pin(use, name, facts, policy, answer.digest)):
+            pin = Pin(pin.image if pin else image, answer.digest)
+        if pin:
+            result.pins[use.key] = pin
+        if isinstance(answer, Unknown):
+            result.unresolved[image] = answer
+    return result
+
+
+def pin_pod(pod: Workload, held: Mapping[str, Pin], facts: Facts, policy: Policy, *, add: bool) -> Pins:
+    """For a Pod that a controller is creating: drop pruned pins and, with `add`, take its siblings' or the tag's."""
+    result = Pins()
+    if not held and not add:
+        return result
+    keychain = read_keychain(pod.template, facts)
+    uses = _pinnable(pod.template, held, facts)
+    siblings = _siblings(pod, facts) if add and any(use.key not in held for use, _, _ in uses) else []
+    for use, image, name in uses:
+        pin = held.get(use.key)
+        if pin is None and isinstance(siblings, Unknown):
+            # Resolving now could put two builds into one revision; the tag is what the Pod would have had anyway.
+            result.unresolved[image] = siblings
+        elif pin := pin or _sibling_pin(use.key, image, siblings):
+            is_pruned = keychain.look_up(name.at(pin.digest), facts) is None
+            (result.pruned if is_pruned else result.pins)[use.key] = pin
+        elif add and may_pin(use, name, facts, policy):
+            answer = keychain.look_up(name, facts, fresh=not siblings)
+            if isinstance(answer, Image) and may_pin(use, name, facts, policy, answer.digest):
+                result.pins[use.key] = Pin(image, answer.digest)
+            elif isinstance(answer, Unknown):
+                result.unresolved[image] = answer
+    return result
+
+
+def pin_tags(template: PodTemplate, facts: Facts, policy: Policy) -> dict[str, Pin]:
+    """Each bare tag as it was last seen, which the checks ask for anyway."""
+    keychain = read_keychain(template, facts)
+    return {
+        use.key: Pin(image, answer.digest)
+        for use, image, name in _pinnable(template, {}, facts)
+        if may_pin(use, name, facts, policy)
+        and isinstance(answer := keychain.look_up(name, facts), Image)
+        and may_pin(use, name, facts, policy, answer.digest)
+    }
+
+
+def _pinnable(template: PodTemplate, held: Mapping[str, Pin], facts: Facts) -> list[tuple[ImageUse, str, ImageName]]:
+    """Each use with its image less our pin, as text and parsed. A digest that the user wrote is left out."""
+    if len({use.key for use in template.images}) < len(template.images):
+        return []  # The API server refuses duplicate names.
+    return [
+        (use, unpinned(use.text, held.get(use.key)), name.at(None))
+        for use in real_images(template, facts)
+        if (name := pulled_name(use)) and (use.key in held or not name.digest)
+    ]
+
+
+def _tag_of(image: str) -> str:
+    return image.rpartition("/")[2].partition(":")[2]
+
+
+def _sibling_pin(key: str, image: str, siblings: Collection[Json] | Unknown) -> Pin | None:
+    if isinstance(siblings, Unknown):
+        return None
+    for sibling in siblings:
+        pin = decode(annotations_of(sibling)).pins.get(key)
+        # A Pod inherits its template's record, also one whose pin an apply has taken out.
+        runs = (one.get("image") or "" for one in dig(sibling, "spec", "containers") or () if one.get("name") == key)
+        if pin and pin.image == image and all(text.endswith(pin.digest) for text in runs):
+            return pin
+    return None
+
+
+def _siblings(pod: Workload, facts: Facts) -> list[Json] | Unknown:
+    """Pods of the same owner and revision, oldest first. They hold the digest, so replicas need share nothing."""
+    controller = pod.controller or {}
+    kind = kind_of(controller.get("apiVersion"), controller.get("kind"))
+    owner = facts.get(kind, pod.namespace, controller.get("name") or "") if kind and kind in WORKLOADS else None
+    if owner is PENDING:
+        return PENDING
+    if not isinstance(owner, dict):
+        return []
+    revision = {REVISION_HASH: pod.template.labels[REVISION_HASH]} if REVISION_HASH in pod.template.labels else {}
+    labels = {**(dig(owner, "spec", "selector", "matchLabels") or {}), **revision}
+    query = List(POD, pod.namespace, selector_query({"matchLabels": labels}), sample=True)
+
+    def listed(*, fresh: bool) -> list[Json] | Unknown:
+        pods = facts.list(query, fresh=fresh)
+        if isinstance(pods, Unknown):
+            return pods
+        return [
+            other
+            for other in pods
+            if is_controlled_by(other, controller.get("uid")) and revision.items() <= labels_of(other).items()
+        ]
+
+    siblings = listed(fresh=False)
+    if siblings == []:  # The first may have been created since that list was cached.
+        siblings = listed(fresh=True)
+    if isinstance(siblings, Unknown):
+        return [] if siblings.cause is Cause.NOT_IN_SNAPSHOT else siblings
+    return sorted(siblings, key=lambda other: dig(other, "metadata", "creationTimestamp") or "")
