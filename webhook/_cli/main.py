@@ -13,6 +13,7 @@ from webhook._cli.failures import Commands
 from webhook._cli.policy import policy
 from webhook._cli.serve import serve
 from webhook._cli.snapshot import snapshot
+from webhook._cli.unpin import unpin
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -21,5 +22,5 @@ def main() -> None:
     """If the cluster admits it, it starts."""
 
 
-for command in (audit, certs, check, completion, doctor, explain, policy, serve, snapshot):
+for command in (audit, certs, check, completion, doctor, explain, policy, serve, snapshot, unpin):
     main.add_command(command)
