@@ -18,6 +18,7 @@ from webhook._model.kinds import CONFIG_MAP
 from webhook._model.objects import Json
 from webhook._policy.parse import POLICY_CONFIG_MAP
 from webhook._registry.source import Registries
+from webhook._server.healing import Healer
 from webhook._server.hooks import Hooks
 from webhook._server.metrics import Metrics
 from webhook._server.settings import Sources
@@ -52,6 +53,11 @@ class Service:
         images = Registries(lambda: self._policy.state.policy.registries, self.metrics.registry_request)
         engine = Engine(cluster, images, lambda: self._policy.state.policy, sources.namespace)
         self.hooks = Hooks(engine, self.metrics, self._emit)
+        if isinstance(sources.cluster, Api):
+            healer = Healer(
+                sources.cluster, engine, lambda: self._policy.state.policy, sources.namespace, self.metrics, self._emit
+            )
+            healer.start(shared, lambda: not self._waiting_for())
         repeat("upkeep", self._tick, pause=_TICK_SECONDS)
 
     def wait_until_ready(self) -> None:
