@@ -19,6 +19,7 @@ _ANNOTATIONS = (
     "willrun.dev/",
     "argocd.argoproj.io/",
     "meta.helm.sh/",
+    "configmanagement.gke.io/managed",
     "volume.kubernetes.io/selected-node",
     "deployment.kubernetes.io/revision",
     "storageclass.kubernetes.io/is-default-class",

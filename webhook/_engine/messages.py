@@ -7,7 +7,7 @@ from webhook._engine.decisions import Judgement, Mutation
 from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.knowledge import Cause
 from webhook._model.wording import count, listing, one_line
-from webhook._mutations.plan import Change
+from webhook._mutations.protocol import Change
 from webhook._policy.rules import ALLOW_ANNOTATION
 
 # Past 4,096 characters from all hooks together, the API server cuts every warning to 256 and drops the rest.
@@ -70,10 +70,7 @@ def mutation_warnings(mutation: Mutation) -> list[str]:
 
 
 def describe_change(change: Change, *, made: bool) -> str:
-    if change.type == "toleration":
-        return f"willrun {'added' if made else 'would add'} the toleration {change.what}"
-    reason = f"{CheckId.STALE_DIGEST}: the tag changed and its pin did not, so " if change.retagged else ""
-    return f"{reason}willrun {'pinned' if made else 'would pin'} {change.what}"
+    return change.describe(made=made)
 
 
 def describe_unchecked(unchecked: Iterable[Unchecked]) -> list[str]:

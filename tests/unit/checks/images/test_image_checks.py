@@ -111,10 +111,11 @@ def test_a_refusal_only_warns_whatever_the_policy_says(said, images):
 )
 def test_a_lost_layer(said, images, nodes, policy, action):
     images.push(NAME, lost=["linux/amd64"])
+    doubt = "Some nodes hold another build under that tag, which they would run instead. " * (nodes == [listing(NAME)])
 
     assert said(*nodes, policy=policy) == [
         f"{action} image-blob-missing: {NAME} needs {LAYER} for linux/amd64, which {HOST} has lost. "
-        "Push the image again."
+        f"{doubt}Push the image again."
     ]
 
 
