@@ -6,8 +6,9 @@ run side by side, each happens once, and one deadline bounds them all.
 """
 
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import orjson
@@ -41,6 +42,19 @@ class Facts:
         self._recalled: dict[Hashable, Any] = {}
         self._fetched: dict[Hashable, Any] = {}
         self._pending: dict[Hashable, Future[Any]] = {}
+        self._asked_ahead: dict[Hashable, Future[Any]] = {}
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._pending)
+
+    @contextmanager
+    def ahead(self) -> Iterator[None]:
+        """Look-ups that start inside are not waited for, unless the same question is asked again outside."""
+        needed = set(self._pending)
+        yield
+        for query in self._pending.keys() - needed:
+            self._asked_ahead[query] = self._pending.pop(query)
 
     def rounds(self, evaluate: Callable[[], _T]) -> Steps[_T]:
         while True:
@@ -107,9 +121,11 @@ class Facts:
             if recalled is not None and not (self.strict and recalled[0] is None):
                 self._recalled[query] = recalled
                 return recalled[0]
-        if time.monotonic() >= self.deadline:
+        if query in self._asked_ahead:
+            future = self._asked_ahead.pop(query)
+        elif time.monotonic() >= self.deadline:
             future = answered(_TIMED_OUT)
-        elif len(self._fetched) + len(self._pending) >= MAX_LOOKUPS:
+        elif len(self._fetched) + len(self._pending) + len(self._asked_ahead) >= MAX_LOOKUPS:
             future = answered(_TOO_MANY)
         else:
             future = source.ask(query, self.deadline)
