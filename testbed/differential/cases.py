@@ -9,6 +9,7 @@ from random import Random
 from kubernetes.utils import parse_quantity
 
 from testbed import objects
+from testbed.differential.injectors import Injector
 from testbed.differential.worlds import FPGA, GPU, HOSTNAME, HUGE_PAGES, LABELS, World, some_labels
 from testbed.tools import HAS_POD_RESOURCES
 from webhook._model.objects import Json, labels_of, name_of
@@ -44,6 +45,7 @@ _IMAGE = {"image": "app:1", "imagePullPolicy": "Never"}
 class Case:
     workload: Json
     rules: frozenset[str]
+    injector: Injector | None
 
 
 def draw_case(random: Random, world: World, name: str) -> Case:
@@ -54,7 +56,7 @@ class _Draw:
     def __init__(self, random: Random, world: World, name: str) -> None:
         self.random, self.world, self.name = random, world, name
         self.node = random.choice(world.nodes)
-        self.namespace = random.choices(world.namespaces, (5, 2, 1))[0]
+        self.namespace = random.choices(world.namespaces, (4, 5, 2, 1, 1) if world.changes_pods else (5, 2, 1))[0]
         self.spec: Json = {"containers": [{"name": "app", **_IMAGE}]}
         self.rules: set[str] = set()
 
@@ -64,7 +66,7 @@ class _Draw:
             (0.45, self.affinity),
             (0.55, self.tolerations),
             (0.55, self.resources),
-            (0.15, self.devices),
+            (0.35 if self.world.changes_pods else 0.15, self.devices),
             (0.15, self.runtime_class),
             (0.15, self.volumes),
             (0.12, self.topology),
@@ -76,9 +78,12 @@ class _Draw:
             self.rules.add("namespace selector")
         if self.namespace.limit_rule:
             self.rules.add("LimitRange")
-        workload = objects.workload(self.random.choice(_KINDS), self.name, "", namespace=self.namespace.name)
+        # A bare Pod reaches validation with the cluster's changes already made, so it has nothing to rehearse.
+        kind = self.random.choice(_KINDS[:-1] if self.world.changes_pods else _KINDS)
+        replicas = Random(self.name).choice((1, 1, 2, 3))
+        workload = objects.workload(kind, self.name, "", namespace=self.namespace.name, replicas=replicas)
         objects.pod_spec(workload).update(self.spec)
-        return Case(workload, frozenset(self.rules))
+        return Case(workload, frozenset(self.rules), self.namespace.injector)
 
     def chance(self, odds: float) -> bool:
         return self.random.random() < odds

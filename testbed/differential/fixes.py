@@ -26,7 +26,7 @@ def apply_fix(workload: Json, lines: Iterable[str]) -> Json:
         for step in parents:
             holder = holder[step] if isinstance(step, int) else holder.setdefault(step, {})
         if verb == "Remove":
-            del holder[last]
+            holder.pop(last) if isinstance(last, int) else holder.pop(last, None)
         elif verb == "Set":
             holder[last] = yaml.safe_load(text)
         else:

@@ -29,11 +29,11 @@ class Outcome(NamedTuple):
     detail: str
 
 
-def control_plane() -> ControlPlane:
+def control_plane(*, changes_pods: bool = False) -> ControlPlane:
     # Claims are marked bound by hand, which saves waiting for the volume controller.
     controllers = {"controllers": "serviceaccount-controller"}
     return ControlPlane(
-        admission_plugins=["PodNodeSelector"],
+        admission_plugins=["PodNodeSelector", *(["ExtendedResourceToleration"] if changes_pods else [])],
         api_server_flags={"enable-priority-and-fairness": "false"},
         controller_manager_flags=controllers,
     )

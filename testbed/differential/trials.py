@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -14,18 +15,17 @@ from testbed.differential import stage
 from testbed.differential.cases import Case, draw_case
 from testbed.differential.fixes import apply_fix, is_edit
 from testbed.differential.stage import Outcome
-from testbed.differential.worlds import ALLOWED_TAINTS, draw_world
+from testbed.differential.worlds import ALLOWED_TAINTS, GPU, draw_world
+from testbed.mutator import mutator
 from webhook._cluster.live import LiveCluster
 from webhook._engine import messages
 from webhook._engine.decisions import Judgement
 from webhook._engine.engine import Engine
-from webhook._model.objects import Json, name_of
+from webhook._model.objects import Json
 from webhook._model.request import Operation, Request
 from webhook._policy.schema import Policy
 
 _CASES_PER_WORLD = 50
-# `capacity` stays auto: nothing in these clusters is a sign of an autoscaler. One Pod cannot show a rollout's fate.
-_POLICY = Policy.model_validate({"tolerations": {"allow": ALLOWED_TAINTS}, "checks": {"rollout-deadlock": "off"}})
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,9 @@ class Trial:
     case: Case
     answer: Answer
     outcome: Outcome
-    fixed_outcome: Outcome | None  # With the printed edits applied; None where none was printed.
+    fixed_answer: Answer | None  # With the printed edits applied; None where none was printed.
+    fixed_outcome: Outcome | None
+    is_cured_by_cluster: bool  # Its Pod was bound, though its template alone would be denied.
 
 
 class _NoRegistry:
@@ -63,22 +65,36 @@ class _NoRegistry:
         raise AssertionError(f"every pull policy is Never, yet willrun asked for {query}")
 
 
-def run_trials(cluster: Cluster, seed: int, count: int) -> Iterator[Trial]:
+def run_trials(cluster: Cluster, seed: int, count: int, *, changes_pods: bool = False) -> Iterator[Trial]:
     """On a `stage.control_plane()`. A seed always gives the same cases, and a longer run starts with a shorter one."""
     source = LiveCluster(cluster.api)
-    engine = Engine(source, _NoRegistry(), lambda: _POLICY, "willrun-system")
+    # Where the plugin tolerates a device's taint, willrun must not get there first.
+    allowed = [key for key in ALLOWED_TAINTS if not changes_pods or key not in (GPU, "example.com/*")]
+    # `capacity` stays auto: nothing in these clusters is a sign of an autoscaler.
+    policy = Policy.model_validate({"tolerations": {"allow": allowed}})
+    engine = Engine(source, _NoRegistry(), lambda: policy, "willrun-system")
+    unrehearsed = policy.model_copy(update={"rehearse": False})
+    on_templates = Engine(source, _NoRegistry(), lambda: unrehearsed, "willrun-system")
     for first in range(0, count, _CASES_PER_WORLD):
-        random = Random(f"{seed}/{first}")
-        world = draw_world(random, f"w{first // _CASES_PER_WORLD}")
+        random = Random(f"{seed}/{first}{'/changed' if changes_pods else ''}")
+        world = draw_world(random, f"w{first // _CASES_PER_WORLD}", changes_pods=changes_pods)
         stage.build(cluster, world)
-        source.load()
         numbers = range(first, min(first + _CASES_PER_WORLD, count))
-        cases = [draw_case(random, world, f"case-{number}") for number in numbers]
-        answers = [_ask(engine, case.workload) for case in cases]
-        outcomes = stage.fates(cluster, [answer.stored for answer in answers])
-        fixed = stage.fates(cluster, [apply_fix(answer.stored, answer.edits) for answer in answers if answer.edits])
-        for case, answer in zip(cases, answers, strict=True):
-            yield Trial(case, answer, outcomes[name_of(case.workload)], fixed.get(name_of(case.workload)))
+        cases = {f"case-{number}": draw_case(random, world, f"case-{number}") for number in numbers}
+        with ExitStack() as injectors:
+            for namespace in world.namespaces:
+                if namespace.injector:
+                    client = cluster.in_namespace(namespace.name)
+                    injectors.enter_context(mutator(client, namespace.injector, ["pods"], ["CREATE"]))
+            source.load()
+            answers = {name: _ask(engine, case.workload) for name, case in cases.items()}
+            outcomes = stage.fates(cluster, [answer.stored for answer in answers.values()])
+            fixed = {name: _ask(engine, apply_fix(one.stored, one.edits)) for name, one in answers.items() if one.edits}
+            fixed_outcomes = stage.fates(cluster, [answer.stored for answer in fixed.values()])
+            for name, case in cases.items():
+                is_bound = outcomes[name].fate is stage.Fate.BOUND
+                is_cured = changes_pods and is_bound and _ask(on_templates, case.workload).judgement.is_denied
+                yield Trial(case, answers[name], outcomes[name], fixed.get(name), fixed_outcomes.get(name), is_cured)
 
 
 def _ask(engine: Engine, workload: Json) -> Answer:

@@ -1,9 +1,10 @@
 """A small cluster, drawn at random."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from testbed import objects
+from testbed.differential.injectors import Injector, draw_injectors
 from testbed.objects import ARCH, ZONE
 from testbed.tools import KUBERNETES_MINOR
 from webhook._model.objects import Json, labels_of, name_of
@@ -41,6 +42,7 @@ class Namespace:
     selector: str
     limit_rule: Json | None
     volumes: dict[str, list[Json]]  # The node selector terms of each bound claim's volume.
+    injector: Injector | None = None
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,10 @@ class World:
     nodes: list[Json]
     namespaces: list[Namespace]
     runtime_classes: list[Json]
+    changes_pods: bool  # It has injectors, and its API server runs ExtendedResourceToleration.
 
 
-def draw_world(random: Random, name: str) -> World:
+def draw_world(random: Random, name: str, *, changes_pods: bool = False) -> World:
     nodes = [_node(random, f"{name}-node-{number}") for number in range(random.randint(1, 9))]
     selector = ",".join(f"{key}={value}" for key, value in some_labels(random, nodes, 1).items())
     shapes = [("plain", "", None), ("limited", "", random.choice(_LIMIT_RULES)), ("fenced", selector, None)]
@@ -59,7 +62,15 @@ def draw_world(random: Random, name: str) -> World:
         Namespace(f"{name}-{suffix}", selector, rule, {claim: _volume(random, nodes) for claim in ("data", "logs")})
         for suffix, selector, rule in shapes
     ]
-    return World(name, nodes, namespaces, [_runtime_class(random, f"{name}-{n}", nodes) for n in range(3)])
+    runtime_classes = [_runtime_class(random, f"{name}-{n}", nodes) for n in range(3)]
+    if changes_pods:
+        helping, narrowing = draw_injectors(random, nodes)
+        plain = namespaces[0]
+        namespaces[1:1] = [
+            replace(plain, name=f"{name}-helped", injector=helping),
+            replace(plain, name=f"{name}-narrowed", injector=narrowing),
+        ]
+    return World(name, nodes, namespaces, runtime_classes, changes_pods)
 
 
 def some_labels(random: Random, nodes: list[Json], count: int) -> dict[str, str]:

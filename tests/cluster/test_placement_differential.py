@@ -1,4 +1,4 @@
-"""300 generated workloads, put to willrun and to the real scheduler. `make differential` runs 10,000."""
+"""400 generated workloads, put to willrun and to the real scheduler. `make differential` runs 10,000."""
 
 import pytest
 
@@ -8,9 +8,21 @@ from testbed.differential.trials import run_trials
 
 
 @pytest.fixture(scope="module")
-def tally():
+def plain():
     with stage.control_plane() as running:
         return Tally(run_trials(running.cluster, seed=1, count=300))
+
+
+@pytest.fixture(scope="module")
+def changing():
+    """With ExtendedResourceToleration, and with webhooks that see only Pods."""
+    with stage.control_plane(changes_pods=True) as running:
+        return Tally(run_trials(running.cluster, seed=1, count=100, changes_pods=True))
+
+
+@pytest.fixture(params=["plain", "changing"])
+def tally(request):
+    return request.getfixturevalue(request.param)
 
 
 def test_no_pod_that_is_bound_was_denied_or_warned_of(tally):
@@ -30,5 +42,14 @@ def test_every_printed_edit_gets_its_pod_bound(tally):
     assert tally.useless_fixes() == []
 
 
-def test_the_cases_reach_every_rule_with_both_outcomes(tally):
-    assert tally.gaps() == []
+def test_a_fixed_workload_has_no_finding_left(tally):
+    assert tally.wholly_fixed
+    assert tally.findings_left() == []
+
+
+def test_the_cases_reach_every_rule_with_both_outcomes(plain):
+    assert plain.gaps() == []
+
+
+def test_the_plugin_and_a_webhook_each_cure_a_template_that_would_be_denied(changing):
+    assert changing.cured.keys() == {"with the plugin alone", "with a webhook"}

@@ -28,7 +28,7 @@ class NodeIndex:
         self._by_label: dict[str, dict[str, NodeSet]] = {}
         self._by_key: dict[str, NodeSet] = {}
         self._digits: dict[str, list[NodeSet]] = {}
-        self._departed: tuple[Node, ...] = ()
+        self.departed: tuple[Node, ...] = ()  # Those that `without` took out.
         self._memo: dict[Hashable, Any] = {}
 
     def updated(self, nodes: Iterable[Node] = (), removed: Iterable[str] = ()) -> "NodeIndex":
@@ -50,12 +50,12 @@ class NodeIndex:
     def without(self, names: Collection[str]) -> "NodeIndex":
         """For a what-if: the nodes are gone, and what they showed, such as an autoscaler, still holds."""
         index = self.updated(removed=names)
-        index._departed = (*self._departed, *filter(None, map(self.node, names)))
+        index.departed = (*self.departed, *filter(None, map(self.node, names)))
         return index
 
     def values_seen(self, key: str) -> set[str]:
         """Also on the nodes that `without` took out."""
-        return {*self.values(key), *(node.labels[key] for node in self._departed if key in node.labels)}
+        return {*self.values(key), *(node.labels[key] for node in self.departed if key in node.labels)}
 
     def node(self, name: str) -> Node | None:
         return self._nodes.get(self.with_label(Trait.NAME, name).bit_length())

@@ -24,6 +24,7 @@ class Capacity:
     unseen: str | None  # What may add nodes that we cannot see; None when nothing can.
     startup_taints: tuple[Taint, ...]  # Of every Karpenter pool, also one that adds no node for a Pod.
     invents_pools: bool = False
+    may_provision: bool = False  # GKE's node auto-provisioning leaves no sign of being switched on.
 
 
 def read_capacity(index: NodeIndex, facts: Facts, policy: Policy) -> Capacity | Unknown:
@@ -63,4 +64,4 @@ def _survey(
     unseen = next((str(origin) for origin in Origin if origin in origins), None)
     if policy.capacity == "elastic":
         unseen = unseen or "an autoscaler"
-    return Capacity(pools, unseen, passing, Origin.AUTOPILOT in origins)
+    return Capacity(pools, unseen, passing, Origin.AUTOPILOT in origins, Origin.GOOGLE in origins)

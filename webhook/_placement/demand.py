@@ -1,25 +1,30 @@
 """A template, read as the Pod that it will become."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import orjson
 
 from webhook._facts.facts import Facts
+from webhook._facts.node_index import NodeIndex, NodeSet
 from webhook._facts.nodes import OS_LABEL, Trait, as_scheduled
 from webhook._facts.queries import List
 from webhook._model.kinds import LIMIT_RANGE, NAMESPACE, POD, RUNTIME_CLASS
 from webhook._model.knowledge import Unknown
-from webhook._model.objects import Json, Path, annotations_of, dig
+from webhook._model.objects import Json, Path, annotations_of, dig, labels_of
 from webhook._model.pod_template import PodTemplate
 from webhook._model.quantity import Amounts, parse_amounts
 from webhook._placement.constraints import Constraint, Requirement, Source, label_is, read_term
+from webhook._placement.dra_resources import read_dra_nodes
 from webhook._placement.resources import PodResources, read_resources
 from webhook._placement.taints import Toleration, read_tolerations
 from webhook._placement.volumes import volume_constraints
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+DEFAULT_SCHEDULER = "default-scheduler"
+COMPUTE_CLASS = "cloud.google.com/compute-class"  # Both a label and a taint of the class's nodes.
 
+_DEFAULT_CLASSES = ("cloud.google.com/default-compute-class", "cloud.google.com/default-compute-class-non-daemonset")
 _OPENSHIFT_SELECTOR = "openshift.io/node-selector"
 _NAMESPACE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
 _NAMESPACE_TOLERATIONS = "scheduler.alpha.kubernetes.io/defaultTolerations"
@@ -38,6 +43,7 @@ class Demand:
     doubtful: tuple[Constraint, ...]
     volume_gaps: tuple[Unknown, ...]  # Volumes that could not be read. They could only add constraints.
     lacks_runtime_class: bool  # It may be applied next, and bring tolerations.
+    dra_nodes: dict[str, NodeSet] = field(default_factory=dict)  # Where a DeviceClass may provide a request.
 
     @property
     def skips_scheduler(self) -> bool:
@@ -48,7 +54,7 @@ class Demand:
 
 
 def uses_default_scheduler(template: PodTemplate) -> bool:
-    return template.spec.get("schedulerName") in (None, "", "default-scheduler")
+    return template.spec.get("schedulerName") in (None, "", DEFAULT_SCHEDULER)
 
 
 def read_demand(template: PodTemplate, facts: Facts, tolerations: list[Json]) -> Demand | Unknown:
@@ -66,6 +72,7 @@ def read_demand(template: PodTemplate, facts: Facts, tolerations: list[Json]) ->
     gaps: list[Unknown] = []
     constraints = list(own_constraints(template))
     tolerated = read_tolerations(tolerations)
+    tolerated += _compute_class_tolerations(constraints, labels_of(namespaces[0]) if namespaces else {})
     if runtime_class:
         tolerated += read_tolerations(dig(runtime_class, "scheduling", "tolerations"))
         path = (*template.spec_path, "runtimeClassName")
@@ -92,17 +99,23 @@ def read_demand(template: PodTemplate, facts: Facts, tolerations: list[Json]) ->
     if isinstance(limit_ranges, Unknown):
         limit_ranges = ()  # Defaults only ever add to a request.
     overhead = template.overhead or parse_amounts(dig(runtime_class, "overhead", "podFixed"))
-    resources = read_resources(template, limit_ranges, overhead)
+    index = facts.cluster.nodes()
+    index = NodeIndex() if isinstance(index, Unknown) else index
+    is_late = bool(index.with_key(Trait.LATE_POD_DEFAULTS))  # No kubelet is newer than its API server.
+    resources = read_resources(template, limit_ranges, overhead, late_defaults=is_late)
     requested = as_scheduled(resources.with_overhead(resources.requests()))
     requests = {name: amount for name, amount in requested.items() if amount}
     lacks_class = bool(class_name) and not runtime_class
-    return Demand(template, tuple(constraints), tolerated, resources, requests, doubtful, tuple(gaps), lacks_class)
+    by_dra = read_dra_nodes(requests, index, facts)
+    return Demand(
+        template, tuple(constraints), tolerated, resources, requests, doubtful, tuple(gaps), lacks_class, by_dra
+    )
 
 
-def pod_terms(template: PodTemplate, field: str) -> Iterator[tuple[Path, Json]]:
+def pod_terms(template: PodTemplate, rule: str) -> Iterator[tuple[Path, Json]]:
     """The required terms of podAffinity or podAntiAffinity."""
-    for index, term in enumerate(dig(template.spec, "affinity", field, REQUIRED) or ()):
-        yield (*template.spec_path, "affinity", field, REQUIRED, index), term
+    for index, term in enumerate(dig(template.spec, "affinity", rule, REQUIRED) or ()):
+        yield (*template.spec_path, "affinity", rule, REQUIRED, index), term
 
 
 def hard_spreads(template: PodTemplate) -> Iterator[tuple[Path, Json]]:
@@ -123,6 +136,14 @@ def own_constraints(template: PodTemplate) -> Iterator[Constraint]:
         # The scheduler ignores it, but a kubelet of another OS refuses the Pod. A kubelet sets its own label.
         unlabelled = (Requirement(OS_LABEL, "DoesNotExist"),)
         yield Constraint(Source.OS, (*path, "os"), (*label_is(OS_LABEL, os), unlabelled))
+
+
+def _compute_class_tolerations(own: list[Constraint], namespace_labels: dict[str, str]) -> tuple[Toleration, ...]:
+    """GKE gives a Pod the toleration of the ComputeClass that it selects, or else of its namespace's."""
+    wishes = (wanted for constraint in own for term in constraint.terms for wanted in term)
+    names = [name for wanted in wishes if wanted[:2] == (COMPUTE_CLASS, "In") for name in wanted.values]
+    names = names or [namespace_labels[label] for label in _DEFAULT_CLASSES if label in namespace_labels]
+    return tuple(Toleration(COMPUTE_CLASS, "Equal", name, "NoSchedule") for name in names)
 
 
 def _topology_constraints(template: PodTemplate) -> Iterator[Constraint]:

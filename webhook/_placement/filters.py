@@ -7,8 +7,8 @@ from webhook._facts.node_index import NodeIndex, NodeSet
 from webhook._facts.nodes import Taint, Trait, is_extended
 from webhook._model.findings import CheckId
 from webhook._placement.capacity import Capacity
-from webhook._placement.constraints import Constraint, Source, can_all_hold
-from webhook._placement.demand import Demand
+from webhook._placement.constraints import Constraint, Requirement, Source, can_all_hold
+from webhook._placement.demand import COMPUTE_CLASS, Demand
 from webhook._placement.pools import Pool
 from webhook._placement.taints import Toleration, by_untolerated, fewest_first, untolerated
 
@@ -30,6 +30,8 @@ _GENERAL_LABELS = frozenset(
     }
 )
 _GENERAL_PREFIXES = ("topology.", "failure-domain.")
+_GKE_POOL = "cloud.google.com/gke-nodepool"
+_PROVISIONED_PREFIXES = ("cloud.google.com/", "node.kubernetes.io/instance-type")
 _CHECK_FOR = {Source.VOLUME: CheckId.VOLUME_ZONE_CONFLICT, Source.TOPOLOGY: CheckId.IMPOSSIBLE_SPREAD}
 
 
@@ -70,10 +72,14 @@ def tolerated_nodes(demand: Demand, index: NodeIndex) -> NodeSet:
 
 
 def offering(demand: Demand, resource: str, index: NodeIndex) -> NodeSet:
-    nodes = index.offering(resource, demand.requests[resource])
+    nodes = index.offering(resource, demand.requests[resource]) | demand.dra_nodes.get(resource, 0)
     if demand.skips_scheduler and is_extended(resource):
         nodes |= index.all & ~index.offering(resource, 1)  # The kubelet ignores a resource that it lacks.
     return nodes
+
+
+def having(demand: Demand, device: str, index: NodeIndex) -> NodeSet:
+    return index.offering(device, 1) | demand.dra_nodes.get(device, 0)
 
 
 def nodes_but_for_taints(demand: Demand, index: NodeIndex) -> NodeSet:
@@ -107,12 +113,16 @@ def past_startup(demand: Demand, capacity: Capacity) -> Demand:
     return replace(demand, tolerations=demand.tolerations + extra) if extra else demand
 
 
+def is_particular(label: str) -> bool:
+    return label not in _GENERAL_LABELS and not label.startswith(_GENERAL_PREFIXES)
+
+
 def telling_constraints(demand: Demand, taints: Iterable[Taint], *, by_key_only: bool = False) -> list[Constraint]:
     """The part of the spec that asks for nodes by a taint's own key, or by a label that is particular to a pool."""
     keys = {taint.key for taint in taints}
 
     def is_telling(key: str) -> bool:
-        return key in keys or not (by_key_only or key in _GENERAL_LABELS or key.startswith(_GENERAL_PREFIXES))
+        return key in keys or (is_particular(key) and not by_key_only)
 
     found = []
     for constraint in demand.constraints:
@@ -140,6 +150,7 @@ def _filter(demand: Demand, index: NodeIndex, capacity: Capacity) -> Iterator[Mi
     unseen = f"Nodes that {capacity.unseen} may add could not be seen." if capacity.unseen else None
     hosts = Hosts(index.all, capacity.pools)
     met: tuple[Constraint, ...] = ()
+    asked = demand.constraints
     for constraint in demand.constraints:
         so_far = (*met, constraint)
         left = Hosts(hosts.nodes & constraint.nodes(index), tuple(pool for pool in hosts.pools if pool.admits(so_far)))
@@ -147,14 +158,16 @@ def _filter(demand: Demand, index: NodeIndex, capacity: Capacity) -> Iterator[Mi
             hosts, met = left, so_far
             continue
         check = _CHECK_FOR.get(constraint.source, CheckId.NO_MATCHING_NODE)
-        yield _contradiction(demand, hosts) or Misfit(check, demand, hosts, unseen, constraint)
+        if contradiction := _contradiction(demand, hosts):
+            yield contradiction
+        yield Misfit(check, demand, hosts, unseen, constraint)
         demand = replace(demand, constraints=tuple(one for one in demand.constraints if one is not constraint))
 
     # A request for a device selects the nodes that have one, so their taints come before their size.
     for resource in filter(is_extended, demand.requests):
         if not demand.skips_scheduler:
-            having = tuple(pool for pool in hosts.pools if pool.holds(resource, 1))
-            hosts = Hosts(hosts.nodes & index.offering(resource, 1), having) or hosts
+            holding = tuple(pool for pool in hosts.pools if pool.holds(resource, 1))
+            hosts = Hosts(hosts.nodes & having(demand, resource, index), holding) or hosts
 
     left = Hosts(
         hosts.nodes & tolerated_nodes(demand, index),
@@ -163,7 +176,12 @@ def _filter(demand: Demand, index: NodeIndex, capacity: Capacity) -> Iterator[Mi
     if not left:
         groups = {taints for taints, nodes in by_untolerated(index, demand.tolerations).items() if nodes & hosts.nodes}
         groups.update(untolerated(pool.taints, demand.tolerations) for pool in hosts.pools)
-        is_sure = not capacity.invents_pools and all(_is_asked_for(demand, taints, index) for taints in groups)
+        # A constraint that was left out asks for other nodes than these, whose taints nobody can see.
+        is_sure = (
+            met == asked
+            and not _may_get_a_new_pool(demand, capacity)
+            and all(_is_asked_for(demand, taints, index) for taints in groups)
+        )
         doubt = (None if is_sure else unseen) or _passing_doubt(demand, index)
         yield Misfit(CheckId.UNTOLERATED_TAINT, demand, hosts, doubt, taints=tuple(sorted(groups, key=fewest_first)))
     hosts = left or hosts
@@ -192,6 +210,23 @@ def _is_asked_for(demand: Demand, taints: tuple[Taint, ...], index: NodeIndex) -
     return bool(lasting) and singles_out(demand, lasting, index)
 
 
+def _may_get_a_new_pool(demand: Demand, capacity: Capacity) -> bool:
+    """GKE makes one for a ComputeClass, for a kind of machine, and for a label that is both selected and tolerated."""
+
+    def can_be_given(wanted: Requirement) -> bool:
+        if not wanted.needs_label or wanted.key.startswith(_PROVISIONED_PREFIXES):
+            return wanted.key != _GKE_POOL or not wanted.needs_label
+        return any(toleration.key == wanted.key for toleration in demand.tolerations)
+
+    if not capacity.may_provision:
+        return capacity.invents_pools
+    return (
+        capacity.invents_pools
+        or any(toleration.key == COMPUTE_CLASS for toleration in demand.tolerations)
+        or all(any(all(map(can_be_given, term)) for term in one.terms) for one in telling_constraints(demand, ()))
+    )
+
+
 def _passing_doubt(demand: Demand, index: NodeIndex) -> str | None:
     if demand.lacks_runtime_class and nodes_but_for_taints(demand, index):
         return "Its RuntimeClass does not exist yet, and may bring tolerations."
@@ -205,7 +240,7 @@ def _passing_doubt(demand: Demand, index: NodeIndex) -> str | None:
 
 def _doubt_about(resource: str, demand: Demand, index: NodeIndex, capacity: Capacity) -> str | None:
     is_known = index.advertises(resource) or any(resource in pool.allocatable for pool in capacity.pools)
-    if is_extended(resource) and not is_known:
+    if is_extended(resource) and not is_known and resource not in demand.dra_nodes:
         return "Its device plugin may be yet to start."
     if resource in demand.resources.pod_requests and index.with_key(Trait.NO_POD_RESOURCES):
         return "Before Kubernetes 1.34, pod-level resources are ignored by default."

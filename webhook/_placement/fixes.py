@@ -1,7 +1,8 @@
 """The smallest edits that get a Pod placed.
 
 One node is chosen, by keeping every part of the demand that can be kept, and each edit is derived from that node.
-So the edits are enough together, even when the spec has several faults.
+So the edits are enough together, even when the spec has several faults. It is never a node of a dedicated pool that
+the spec does not ask for.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,17 +12,17 @@ from webhook._facts.node_index import NodeIndex, NodeSet
 from webhook._facts.nodes import HOSTNAME_LABEL, Taint, Trait, is_extended
 from webhook._model.edits import Edit, Step, remove_field, set_field
 from webhook._model.objects import Json, Path
-from webhook._model.pod_template import Container, PodTemplate
-from webhook._model.quantity import Amounts, format_quantity
+from webhook._model.quantity import Amounts
 from webhook._model.wording import nearest
 from webhook._placement.constraints import Constraint, Requirement, Source, Term, label_is
+from webhook._placement.dedicated import suitable_hosts
 from webhook._placement.demand import Demand, hard_spreads
-from webhook._placement.filters import Misfit, offering, selected_nodes, tolerated_nodes
+from webhook._placement.filters import Hosts, Misfit, having, offering, selected_nodes, tolerated_nodes
 from webhook._placement.pools import Pool
-from webhook._placement.resources import PodResources
+from webhook._placement.resizing import shrink
+from webhook._placement.slips import near_label
 from webhook._placement.taints import by_untolerated, fewest_first, read_tolerations, toleration_for, untolerated
 
-_NEIGHBOURS = 64  # Bounds the search for a near value, since hostnames come in thousands.
 _MOST_EDITS = 12  # Nobody pastes more, and a part of a fix is no fix.
 
 
@@ -29,26 +30,12 @@ def add_tolerations(spec_path: Path, taints: tuple[Taint, ...]) -> list[Edit]:
     return [Edit("Add to", (*spec_path, "tolerations"), toleration_for(taint)) for taint in taints]
 
 
-def near_label(wanted: Requirement, nodes: NodeSet, index: NodeIndex) -> tuple[str, str] | None:
-    """The real label, on one of `nodes`, that a requirement is most likely a slip for."""
-    if wanted.operator not in ("In", "Exists"):
-        return None
-    key = wanted.key if index.with_key(wanted.key) else nearest(wanted.key, index.keys())
-    if key is None or not nodes & index.with_key(key):
-        return None
-    if wanted.operator == "Exists":
-        return key, index.first(nodes & index.with_key(key)).labels[key]
-    for value in wanted.values[:_NEIGHBOURS]:
-        real = [real for real in index.values_around(key, value, _NEIGHBOURS) if nodes & index.with_label(key, real)]
-        if (near := nearest(value, real)) is not None:
-            return key, near
-    return None
-
-
 def smallest_fix(misfit: Misfit, index: NodeIndex) -> Sequence[Step]:
     """Empty when no edit of the workload can help."""
     demand = misfit.demand
-    if misfit.constraint is None and not misfit.left.nodes:
+    suitable = suitable_hosts(demand, index, misfit.left.pools)
+    misfit = replace(misfit, left=Hosts(misfit.left.nodes & suitable.nodes, suitable.pools))
+    if misfit.constraint is None and not misfit.left.nodes and misfit.left.pools:
         pool = min(
             misfit.left.pools,
             key=lambda pool: (
@@ -61,6 +48,7 @@ def smallest_fix(misfit: Misfit, index: NodeIndex) -> Sequence[Step]:
         return edits
 
     nodes = selected_nodes((constraint for constraint in demand.constraints if not constraint.is_editable), index)
+    nodes &= suitable.nodes
     for resource, amount in demand.resources.overhead.items():
         nodes &= index.offering(resource, amount)
     if not nodes:
@@ -133,7 +121,7 @@ def _approach(term: Term, nodes: NodeSet, index: NodeIndex) -> tuple[float, Node
 
 def _best_of(nodes: NodeSet, demand: Demand, index: NodeIndex) -> NodeSet:
     preferences = [
-        *(index.offering(name, 1) for name in demand.requests if is_extended(name)),
+        *(having(demand, name, index) for name in demand.requests if is_extended(name)),
         ~index.with_key(Trait.UNSETTLED),
         tolerated_nodes(demand, index),
         *(offering(demand, name, index) for name in demand.requests),
@@ -192,7 +180,8 @@ def _as_term(requirements: list[Requirement]) -> Json:
     term: Json = {}
     for key, operator, values in requirements:
         field, key = ("matchFields", "metadata.name") if key == Trait.NAME else ("matchExpressions", key)
-        term.setdefault(field, []).append({"key": key, "operator": operator, **({"values": values} if values else {})})
+        listed = {"values": list(values)} if values else {}
+        term.setdefault(field, []).append({"key": key, "operator": operator, **listed})
     return term
 
 
@@ -204,38 +193,3 @@ def _fit_onto(demand: Demand, taints: tuple[Taint, ...], room: Amounts) -> list[
             return []
         edits += shrink(demand.template, demand.resources, resource, budget)
     return edits
-
-
-def shrink(template: PodTemplate, resources: PodResources, resource: str, budget: int) -> Iterator[Edit]:
-    """The edits that bring a Pod's request down to `budget`, taken from its largest containers first."""
-
-    def request(path: Path, amount: int) -> Iterator[Edit]:
-        quantity = format_quantity(resource, amount)
-        yield set_field((*path, "resources", "requests", resource), quantity)
-        if is_extended(resource) or resource.startswith("hugepages-"):  # These cannot be overcommitted.
-            yield set_field((*path, "resources", "limits", resource), quantity)
-
-    # Beside pod-level limits, a pod-level request that is left out would follow the containers' edits.
-    is_pod_level = resource in resources.pod_requests or (resources.pod_limits and resource in ("cpu", "memory"))
-    if is_pod_level and template.pod_requests.get(resource) != budget:
-        yield from request(template.spec_path, budget)
-    containers = resources.containers
-    running = [container for container in containers if not container.exits_before_start]
-    amounts = {container.path: container.requests.get(resource, 0) for container in containers}
-
-    def size(container: Container) -> int:
-        return amounts[container.path]
-
-    excess = sum(map(size, running)) - budget
-    for container in sorted(running, key=size, reverse=True):
-        cut = max(0, min(excess, size(container)))
-        amounts[container.path] -= cut
-        excess -= cut
-    sidecars = 0
-    for container in containers:
-        if container.exits_before_start:
-            amounts[container.path] = min(size(container), budget - sidecars)
-        else:
-            sidecars += size(container)
-        if size(container) < container.requests.get(resource, 0):
-            yield from request(container.path, size(container))

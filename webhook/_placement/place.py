@@ -9,6 +9,7 @@ from webhook._facts.nodes import Origin, Trait
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json
 from webhook._model.pod_template import PodTemplate
+from webhook._placement.add_ons import doubted
 from webhook._placement.capacity import read_capacity
 from webhook._placement.demand import Demand, read_demand, uses_default_scheduler
 from webhook._placement.filters import Misfit, eligible_nodes, find_misfits
@@ -43,7 +44,7 @@ def place(template: PodTemplate, tolerations: list[Json], facts: Facts, policy: 
     capacity = read_capacity(index, facts, policy)
     if isinstance(capacity, Unknown):
         return capacity
-    misfits = find_misfits(demand, index, capacity)
+    misfits = doubted(find_misfits(demand, index, capacity), demand, index, capacity, facts)
     if not misfits and demand.doubtful:
         narrowed = replace(demand, constraints=demand.constraints + demand.doubtful)
         doubt = "The namespace's selector applies only where PodNodeSelector is enabled."

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from webhook._facts.nodes import (
-    ARCH_LABEL,
     HOSTNAME_LABEL,
     KARPENTER_POOL_LABEL,
     Taint,
@@ -70,8 +69,9 @@ def policy_pool(pool: NodePool) -> Pool:
 
 
 def karpenter_pool(raw: Json) -> Pool | None:
-    """None for a pool that adds no node for a pending Pod. One that is not Ready may soon be, so it counts."""
-    if dig(raw, "metadata", "deletionTimestamp") or dig(raw, "spec", "replicas") is not None:
+    """None for a pool that will add no node. One that is not Ready may soon be, so it counts."""
+    replicas = dig(raw, "spec", "replicas")  # A static pool keeps that many nodes, whatever Pods are waiting.
+    if dig(raw, "metadata", "deletionTimestamp") or replicas == 0:
         return None
     spec = dig(raw, "spec", "template", "spec") or {}
     labels = {**(dig(raw, "spec", "template", "metadata", "labels") or {}), KARPENTER_POOL_LABEL: name_of(raw)}
@@ -81,7 +81,7 @@ def karpenter_pool(raw: Json) -> Pool | None:
         requirements,
         lasting_taints(spec.get("taints")),
         allocatable={},
-        adapts=condition(raw, "Ready").get("status") != "False",
+        adapts=replicas is None and condition(raw, "Ready").get("status") != "False",
     )
 
 
@@ -112,8 +112,8 @@ def machine_pool(raw: Json) -> Pool | None:
         allocatable = parse_amounts({name: quantity for name, quantity in quantities.items() if quantity})
     except InvalidQuantityError:
         return None
-    labels = {ARCH_LABEL: "amd64", **(dig(raw, "spec", "template", "metadata", "labels") or {})}
-    labels |= dict(_pairs(capacity.get("labels")))
+    # The architecture stays open unless it is labelled: it may come from the machine template or the autoscaler.
+    labels = (dig(raw, "spec", "template", "metadata", "labels") or {}) | dict(_pairs(capacity.get("labels")))
     taints = []
     for entry in (capacity.get("taints") or "").split(","):
         pair, _, effect = entry.strip().rpartition(":")

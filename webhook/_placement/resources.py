@@ -26,14 +26,27 @@ class PodResources(NamedTuple):
         return _added(amounts, self.overhead) if self.overhead else amounts
 
 
-def read_resources(template: PodTemplate, limit_ranges: Iterable[Json], overhead: Amounts) -> PodResources:
+def read_resources(
+    template: PodTemplate, limit_ranges: Iterable[Json], overhead: Amounts, *, late_defaults: bool = False
+) -> PodResources:
+    """`late_defaults` is for Kubernetes 1.37 on, which fills in pod-level figures after LimitRanger, not before."""
     containers = [
         container
         if container.limits.keys() <= container.requests.keys()
         else replace(container, requests=container.limits | container.requests)
         for container in template.containers
     ]
-    # The API server fills in the pod-level figures before LimitRanger has had its turn.
+    defaulted = containers
+    requests, limits = _defaults(limit_ranges)
+    if requests or limits:
+        defaulted = [
+            replace(container, requests=requests | container.requests, limits=limits | container.limits)
+            for container in containers
+        ]
+    return PodResources(defaulted, *_pod_level(template, defaulted if late_defaults else containers), overhead)
+
+
+def _pod_level(template: PodTemplate, containers: Sequence[Container]) -> tuple[Amounts, Amounts]:
     pod_requests, pod_limits = template.pod_requests, template.pod_limits
     if pod_requests or pod_limits:
         limits = total(containers, "limits")
@@ -42,13 +55,7 @@ def read_resources(template: PodTemplate, limit_ranges: Iterable[Json], overhead
         summed = total(containers, "requests")
         pod_requests = pod_limits | {name: summed[name] for name in ("cpu", "memory") if name in summed}
         pod_requests |= template.pod_requests
-    requests, limits = _defaults(limit_ranges)
-    if requests or limits:
-        containers = [
-            replace(container, requests=requests | container.requests, limits=limits | container.limits)
-            for container in containers
-        ]
-    return PodResources(containers, pod_requests, pod_limits, overhead)
+    return pod_requests, pod_limits
 
 
 def total(containers: Sequence[Container], field: str) -> Amounts:

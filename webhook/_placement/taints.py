@@ -1,5 +1,6 @@
 """Tolerations against taints."""
 
+import re
 from collections.abc import Iterable
 from functools import reduce
 from operator import or_
@@ -9,6 +10,8 @@ from webhook._facts.node_index import NodeIndex, NodeSet
 from webhook._facts.nodes import Taint
 from webhook._model.objects import Json
 
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
 
 class Toleration(NamedTuple):
     key: str
@@ -17,12 +20,18 @@ class Toleration(NamedTuple):
     effect: str
 
     def tolerates(self, taint: Taint) -> bool:
-        return (
-            self.effect in ("", taint.effect)
-            and self.key in ("", taint.key)
-            # Gt and Lt are behind a feature gate. Taking them to match errs towards admitting.
-            and (self.operator not in ("", "Equal") or self.value == taint.value)
-        )
+        return self.effect in ("", taint.effect) and self.key in ("", taint.key) and self._accepts(taint.value)
+
+    def _accepts(self, value: str) -> bool:
+        if self.operator not in ("Gt", "Lt"):
+            return self.operator not in ("", "Equal") or self.value == value
+        if not (_is_int64(value) and _is_int64(self.value)):
+            return False
+        return int(value) > int(self.value) if self.operator == "Gt" else int(value) < int(self.value)
+
+
+def _is_int64(text: str) -> bool:
+    return bool(_INTEGER.fullmatch(text)) and -(2**63) <= int(text) < 2**63
 
 
 def read_tolerations(tolerations: Iterable[Json] | None) -> tuple[Toleration, ...]:

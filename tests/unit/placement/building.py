@@ -2,10 +2,15 @@
 
 from testbed import objects
 from testbed.objects import ZONE
+from tests.unit.conftest import ALL_LISTED
+from webhook._cluster.snapshot_source import Snapshot
+from webhook._model.kinds import NODE
+from webhook._model.knowledge import Cause, Unknown
 
 GPU = "nvidia.com/gpu"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 SPEC = "spec.template.spec"
+REFUSED = Unknown(Cause.FORBIDDEN, "not permitted")
 OWN_PODS = {"labelSelector": {"matchLabels": {"app": "web"}}}
 
 
@@ -66,6 +71,32 @@ def machines(name, **capacity):
     }
     annotations["cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"] = "5"
     return thing("cluster.x-k8s.io/v1beta2", "MachineDeployment", name, annotations)
+
+
+class Refusing(Snapshot):
+    """As for an account that may not read one kind."""
+
+    def __init__(self, kind, *objects):
+        super().__init__([ALL_LISTED, *objects])
+        self.kind = kind
+
+    def nodes(self):
+        return REFUSED if self.kind is NODE else super().nodes()
+
+    def recall(self, query):
+        is_refused = getattr(query, "kind", None) is self.kind
+        return (REFUSED,) if is_refused else super().recall(query)
+
+
+def volume(name, *terms):
+    claim = thing("v1", "PersistentVolumeClaim", name, spec={"volumeName": name}, status={"phase": "Bound"})
+    return claim, thing(
+        "v1", "PersistentVolume", name, spec={"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}
+    )
+
+
+def mounting(*claims, **fields):
+    return app(volumes=[{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims], **fields)
 
 
 def said(result):

@@ -109,8 +109,8 @@ def test_a_karpenter_pool_offers_what_its_requirements_leave_open(judge, wanted,
     assert result.actions == ({} if fits else {"no-matching-node": "deny"})
 
 
-def test_a_static_pool_adds_no_node_yet_its_start_up_taints_pass(judge):
-    static = karpenter("static", labels={"rack": "7"}, startup=["warming:NoSchedule"], replicas=1)
+def test_a_static_pool_at_zero_adds_no_node_yet_its_start_up_taints_pass(judge):
+    static = karpenter("static", labels={"rack": "7"}, startup=["warming:NoSchedule"], replicas=0)
     assert judge(NOWHERE, node("a"), static).denial
     assert is_clean(judge(NOWHERE, node("a", labels={"rack": "7"}, taints=["warming=up:NoSchedule"]), static))
 
@@ -125,7 +125,7 @@ def test_a_machine_deployment_is_read_from_its_annotations(judge):
     ]
     assert size == [
         "deny request-too-large: The Pod needs 17 CPU; pool MachineDeployment//big has 16.",
-        f'Set {SPEC}.containers[0].resources.requests.cpu: "16"',
+        f'Set {SPEC}.containers[0].resources.limits.cpu: "16"',
     ]
 
 

@@ -13,25 +13,16 @@ from tests.unit.placement.building import (
     container,
     is_clean,
     limit_range,
+    mounting,
     said,
     spread,
     term,
     thing,
+    volume,
 )
 
 AFFINITY = f"{SPEC}.affinity.nodeAffinity.{REQUIRED}"
 ELASTIC = {"capacity": "elastic"}
-
-
-def volume(name, *terms):
-    claim = thing("v1", "PersistentVolumeClaim", name, spec={"volumeName": name}, status={"phase": "Bound"})
-    return claim, thing(
-        "v1", "PersistentVolume", name, spec={"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}
-    )
-
-
-def mounting(*claims, **fields):
-    return app(volumes=[{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims], **fields)
 
 
 def runtime_class(**fields):
@@ -47,10 +38,14 @@ def test_a_taint_is_named_with_the_toleration_to_add(judge):
 
 
 def test_different_taints_are_listed_and_the_fewest_are_tolerated(judge):
-    nodes = [node("a", taints=["x:NoSchedule", "y:NoSchedule"]), node("b", taints=["z=1:NoExecute"])]
-    assert said(judge(app(), *nodes)) == [
-        "deny untolerated-taint: The cluster has 2 nodes, and all have a taint that the Pod does not tolerate: "
-        "z=1:NoExecute or x:NoSchedule.",
+    rack = {"rack": "7"}
+    nodes = [
+        node("a", labels=rack, taints=["x:NoSchedule", "y:NoSchedule"]),
+        node("b", labels=rack, taints=["z=1:NoExecute"]),
+    ]
+    assert said(judge(app(nodeSelector=rack), *nodes)) == [
+        "deny untolerated-taint: nodeSelector rack=7 matches 2 nodes, and all have a taint that the Pod does not "
+        "tolerate: z=1:NoExecute or x:NoSchedule.",
         f'Add to {SPEC}.tolerations: {{key: z, operator: Equal, value: "1", effect: NoExecute}}',
     ]
 
@@ -110,7 +105,7 @@ def test_the_os_must_be_some_nodes(judge):
 def test_a_request_is_held_against_the_largest_eligible_node(judge):
     nodes = [node(name, allocatable={"cpu": cpu}) for name, cpu in (("a", "2"), ("b", "3920m"), ("c", "1"))]
     big = node("d", allocatable={"cpu": "64"}, taints=["x:NoSchedule"])
-    assert said(judge(app(requests={"cpu": "6"}), *nodes, big)) == [
+    assert said(judge(app("Job", requests={"cpu": "6"}), *nodes, big)) == [
         "deny request-too-large: The Pod needs 6 CPU; the largest of the 3 eligible nodes has 3.92.",
         f'Set {SPEC}.containers[0].resources.requests.cpu: "3.92"',
     ]
@@ -191,9 +186,10 @@ def test_no_edit_is_printed_where_the_overhead_alone_is_too_large(judge):
 
 def test_a_fix_too_long_for_a_denial_is_not_printed_in_part(judge):
     guarded = node("a", taints=[f"key-{number}:NoSchedule" for number in range(13)])
-    assert said(judge(app(), guarded))[1:] == ["Rework the spec: even the closest node, a, is 13 edits away."]
+    workload = app(nodeSelector={"kubernetes.io/hostname": "a"})
+    assert said(judge(workload, guarded))[1:] == ["Rework the spec: even the closest node, a, is 13 edits away."]
     del guarded["spec"]["taints"][0]
-    assert judge(app(), guarded).denial.count("Add to ") == 12
+    assert judge(workload, guarded).denial.count("Add to ") == 12
 
 
 def test_a_namespaces_selector_denies_only_once_its_pods_carry_it(judge):

@@ -1,5 +1,7 @@
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
+from webhook._checks.placement.fewer_replicas import fewer_replicas
+from webhook._checks.placement.follow_ups import followed_through
 from webhook._checks.placement.unschedulable import CLOSED_CAPACITY, report, unmet
 from webhook._facts.node_index import NodeIndex
 from webhook._model.findings import CheckId, Finding
@@ -21,10 +23,8 @@ def impossible_spread(case: Case) -> Found:
     Pending. A topology key that no eligible node has stops even the first.
     """
     placement, replicas = case.placement, case.template.replicas
-    if not isinstance(placement, Placement):
-        return
     yield from report(case, CheckId.IMPOSSIBLE_SPREAD, _describe, "Put that label on the nodes.")
-    if replicas < 2 or not placement.nodes:
+    if not isinstance(placement, Placement) or replicas < 2 or not placement.nodes:
         return
     found = ceilings(placement.demand, placement.nodes, placement.index, replicas)
     ceiling = min(found, key=lambda ceiling: ceiling.pods, default=None)
@@ -34,7 +34,7 @@ def impossible_spread(case: Case) -> Found:
             CheckId.IMPOSSIBLE_SPREAD,
             ceiling.path,
             f"Only {ceiling.pods} of {replicas} replicas can run{unless}, since {ceiling.reason}.",
-            f"Set spec.replicas to {ceiling.pods}, add nodes, or {ceiling.remedy}.",
+            followed_through(case, fewer_replicas(case, ceiling.pods, f"add nodes, or {ceiling.remedy}")),
         )
 
 

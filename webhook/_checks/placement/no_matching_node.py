@@ -1,16 +1,14 @@
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
-from webhook._checks.placement.unschedulable import CLOSED_CAPACITY, PLACEMENT, report, unmet
+from webhook._checks.placement.unschedulable import CLOSED_CAPACITY, report, unmet
 from webhook._facts.node_index import NodeIndex
 from webhook._facts.nodes import Trait
-from webhook._model.findings import CheckId, Unchecked
-from webhook._model.kinds import DAEMON_SET
-from webhook._model.knowledge import Unknown
+from webhook._model.findings import CheckId
 from webhook._model.objects import Path
 from webhook._model.wording import listing, nearest
 from webhook._placement.constraints import Requirement
 from webhook._placement.filters import Misfit
-from webhook._placement.fixes import near_label
+from webhook._placement.slips import near_label
 
 _SHOWN_VALUES = 4
 
@@ -28,13 +26,7 @@ def no_matching_node(case: Case) -> Found:
 
     A DaemonSet that matches no node is ordinary, and is not reported.
     """
-    placement = case.placement
-    if isinstance(placement, Unknown):
-        yield Unchecked(CheckId.NO_MATCHING_NODE, PLACEMENT, placement)
-    elif placement and (case.workload.kind is not DAEMON_SET or any(one.contradicts for one in placement.misfits)):
-        yield from report(
-            case, CheckId.NO_MATCHING_NODE, _describe, "Add a node with that label, or change the selector."
-        )
+    return report(case, CheckId.NO_MATCHING_NODE, _describe, "Add a node with that label, or change the selector.")
 
 
 def _describe(misfit: Misfit, index: NodeIndex) -> tuple[Path, str]:

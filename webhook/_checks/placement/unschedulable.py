@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found
+from webhook._checks.placement.follow_ups import follow_ups
 from webhook._facts.node_index import NodeIndex
 from webhook._model.edits import Edit, Step
-from webhook._model.findings import CheckId, Finding
+from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.kinds import DAEMON_SET
+from webhook._model.knowledge import Unknown
 from webhook._model.objects import Path
 from webhook._model.wording import count, listing
 from webhook._placement.constraints import Constraint
@@ -17,13 +19,13 @@ from webhook._placement.place import Placement
 
 PLACEMENT = "placement"  # The subject of every misfit: one can hide another, so they count as one fault.
 CLOSED_CAPACITY = "capacity is fixed or every pool is known"
-LATER_MUTATORS = "Another webhook that changes Pods, and not their templates, is not seen."
+LATER_MUTATORS = "Against a snapshot, which cannot rehearse the Pod, a webhook that changes only Pods is not seen."
 _EDITED_FOR: dict[CheckId, set[str]] = {
     CheckId.NO_MATCHING_NODE: {"nodeName", "nodeSelector", "nodeAffinity", "os"},
     CheckId.VOLUME_ZONE_CONFLICT: set(),
     CheckId.IMPOSSIBLE_SPREAD: {"topologySpreadConstraints", "podAffinity"},
     CheckId.UNTOLERATED_TAINT: {"tolerations"},
-    CheckId.REQUEST_TOO_LARGE: {"resources"},
+    CheckId.REQUEST_TOO_LARGE: {"resources", "containers", "initContainers"},
 }
 
 
@@ -32,7 +34,12 @@ def report(
 ) -> Found:
     """`otherwise` is the fix where no edit of the workload would do."""
     placement = case.placement
-    if not isinstance(placement, Placement):
+    if isinstance(
+        placement, Unknown
+    ):  # Every check gives the same entry, so that it is said once whichever of them run.
+        speaker = next(one for one in _EDITED_FOR if case.policy.checks.get(one) != "off")
+        return (Unchecked(speaker, PLACEMENT, placement),)
+    if placement is None or _is_idle_daemon_set(case, placement):
         return ()
     misfit = next((misfit for misfit in placement.misfits if misfit.check is check_id), None)
     if misfit is None:
@@ -42,22 +49,39 @@ def report(
         check_id,
         path,
         f"{fact} {misfit.doubt}" if misfit.doubt else fact,
-        _part_of_fix(misfit, placement) or otherwise,
+        _part_of_fix(case, misfit, placement) or otherwise,
         proven=misfit.doubt is None and case.workload.kind is not DAEMON_SET,
         subject=PLACEMENT,
     )
     return (finding if misfit.contradicts else case.if_nodes_are_current(finding),)
 
 
-def _part_of_fix(misfit: Misfit, placement: Placement) -> tuple[Step, ...]:
-    """The first misfit gets every edit that answers none of the others."""
+def _is_idle_daemon_set(case: Case, placement: Placement) -> bool:
+    """One that matches no node is ordinary, and has no Pod that could be too large or lack a toleration."""
+    return (
+        case.workload.kind is DAEMON_SET
+        and any(misfit.check is CheckId.NO_MATCHING_NODE for misfit in placement.misfits)
+        and not any(misfit.contradicts for misfit in placement.misfits)
+    )
+
+
+def _part_of_fix(case: Case, misfit: Misfit, placement: Placement) -> tuple[Step, ...]:
+    """The first misfit gets every edit that answers none of the others, and the last gets what the edits call for."""
     first, *later = placement.misfits
+    depth = len(case.template.spec_path)
 
     def answered_by(step: Step) -> Misfit:
-        path = step.path if isinstance(step, Edit) else ()
-        return next((other for other in later if _EDITED_FOR[other.check].intersection(path)), first)
+        field = _field_of(step.path[depth:]) if isinstance(step, Edit) else None
+        return next((other for other in later if field in _EDITED_FOR[other.check]), first)
 
-    return tuple(step for step in smallest_fix(first, placement.index) if answered_by(step) is misfit)
+    joint = smallest_fix(first, placement.index)
+    # A misfit with no edit of its own is cured by those for the others, which may go unreported.
+    part = [step for step in joint if answered_by(step) is misfit] or joint
+    return (*part, *(follow_ups(case, joint) if misfit is placement.misfits[-1] else ()))
+
+
+def _field_of(path: Path) -> str | int:
+    return path[1] if path[0] == "affinity" else path[0]
 
 
 def hosts(found: Hosts) -> str:
