@@ -1,5 +1,6 @@
 """`willrun snapshot`."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -25,7 +26,6 @@ def snapshot(kubeconfig: Path | None, context: str | None, policy_namespace: str
 
     notes: list[str] = []
     with ProgressLine() as progress:
-        content = take_snapshot(options.connect(kubeconfig, context), policy_namespace, notes, progress)
-    click.echo(content)
+        take_snapshot(options.connect(kubeconfig, context), policy_namespace, sys.stdout.buffer, notes, progress)
     for note in notes:
         click.echo(note, err=True)

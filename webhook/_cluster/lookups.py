@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
@@ -16,32 +16,39 @@ from webhook._cluster.trim import trim
 from webhook._facts.queries import SAMPLE_SIZE, Get, List, Listing, MayRead, Query
 from webhook._facts.selections import outline
 from webhook._model.kinds import ACCESS_REVIEW, CONFIG_MAP, SECRET
-from webhook._model.knowledge import Cause, Unknown
+from webhook._model.knowledge import Cause, Unknown, why_failed
 from webhook._model.objects import Json, dig
 
 # Long enough that a burst of Pods shares its look-ups, short enough that nobody notices.
 _REMEMBER_SECONDS = 2
-_REMEMBER_OBJECTS = 4096
+_REMEMBER_OBJECTS = 8192
 # Long enough that `check` and `audit` read a namespace's workloads once. A review always asks afresh.
 _OUTLINE_SECONDS = 60
 _MOST_OUTLINES = 20_000
 _THREADS = 16
-_OUTLINE_THREADS = 3  # Their own, so that a look-up on which a denial rests never queues behind them.
+_OUTLINE_THREADS = 3
 _MOST_OBJECTS = 5000
+# How long a question waits for an equal one that is under way, which may be stuck on a dead connection.
+_TURN_SECONDS = 0.2
 _NEVER_LISTED = Unknown(Cause.SKIPPED, "Secrets are read only by name")
 
 _log = logging.getLogger(__name__)
 
 
 class Lookups:
+    """Probes, reads by name, lists and outlines each have their own threads, so none queues behind a slower sort."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._pool = ThreadPoolExecutor(_THREADS, "lookup")
+        self._probe_pool = ThreadPoolExecutor(_THREADS, "probe")
+        self._name_pool = ThreadPoolExecutor(_THREADS, "lookup")
+        self._list_pool = ThreadPoolExecutor(_THREADS, "list")
         self._outline_pool = ThreadPoolExecutor(_OUTLINE_THREADS, "outlines")
         self._lock = threading.Lock()
         self._recent: TTLCache[Query, tuple[Any]] = TTLCache(_REMEMBER_OBJECTS, _REMEMBER_SECONDS, getsizeof=_weight)
         self._outlines: TTLCache[Query, tuple[Any]] = TTLCache(_MOST_OUTLINES, _OUTLINE_SECONDS, getsizeof=_weight)
         self._unsent: dict[Query, tuple[Future[Any], float]] = {}
+        self._under_way: dict[Query, Future[Any]] = {}
 
     def recall(self, query: Query) -> tuple[Any] | None:
         if isinstance(query, List) and query.kind is SECRET:
@@ -56,18 +63,31 @@ class Lookups:
                 future, earlier = self._unsent[query]
                 deadline = max(deadline, earlier)
             else:
-                future = (self._outline_pool if _wants_outlines(query) else self._pool).submit(self._send, query)
+                future = self._pool_for(query).submit(self._send, query)
             self._unsent[query] = (future, deadline)
         return future
 
     def submit(self, work: Callable[[float], Any], deadline: float) -> Future[Any]:
         """Run `work` with the seconds that are left. What waited past its deadline is dropped unsent."""
-        return self._pool.submit(_run, work, deadline)
+        return self._probe_pool.submit(_run, work, deadline)
+
+    def _pool_for(self, query: Get | List | MayRead) -> ThreadPoolExecutor:
+        if not isinstance(query, List) or query.name:
+            return self._name_pool
+        return self._outline_pool if query.outlines else self._list_pool
 
     def _send(self, query: Get | List | MayRead) -> Any:
+        """Equal questions go one after the other, so that all those of a burst share the second call."""
+        if earlier := self._under_way.get(query):
+            wait([earlier], _TURN_SECONDS)
         with self._lock:
-            _, deadline = self._unsent.pop(query)
-        return _run(partial(self._fetch_and_remember, query), deadline)
+            future, deadline = self._unsent.pop(query)
+            self._under_way[query] = future
+        answer = _run(partial(self._fetch_and_remember, query), deadline)
+        with self._lock:
+            if self._under_way.get(query) is future:
+                del self._under_way[query]
+        return answer
 
     def _fetch_and_remember(self, query: Get | List | MayRead, timeout: float) -> Any:
         try:
@@ -132,9 +152,9 @@ def _run(work: Callable[[float], Any], deadline: float) -> Any:
         return Unknown(Cause.TIMEOUT, "the API server is slow")
     try:
         return work(left)
-    except Exception:
+    except Exception as error:
         _log.exception("a look-up failed")
-        return Unknown(Cause.INTERNAL, "a look-up failed inside willrun")
+        return why_failed(error)
 
 
 def _wants_outlines(query: Query) -> bool:

@@ -1,8 +1,8 @@
 """Facts from objects that were read from files."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -32,23 +32,13 @@ class Snapshot:
     """A ClusterSource. A kind with no object in it is unknown, unless a header says that it was listed."""
 
     def __init__(self, objects: Iterable[Json]) -> None:
-        by_kind: defaultdict[Kind, list[Json]] = defaultdict(list)
         self._header: Json = {}
-        for obj in objects:
-            if kind := kind_of(obj.get("apiVersion"), obj.get("kind")):
-                by_kind[kind].append(obj)
-            elif obj.get("kind") == HEADER.name and str(obj.get("apiVersion")).startswith(f"{HEADER.group}/"):
-                self._header = obj
         self._nodes = NodeStore()
-        self._stores = {kind: ObjectStore(kind) for kind in (*by_kind, *_listed(self._header))}
-        for kind, found in by_kind.items():
-            _fill(self._nodes if kind is NODE else self._stores[kind], kind, found)
-        self._policies = {
-            namespace_of(found): dig(found, "data", POLICY_KEY)
-            for found in by_kind.get(CONFIG_MAP, ())
-            if name_of(found) == POLICY_CONFIG_MAP
-        }
+        self._stores: dict[Kind, ObjectStore] = {}
+        self._policies: dict[str, object] = {}
         self._unknowns: dict[Kind, tuple[Unknown]] = {}
+        self._fill(objects)
+        self._stores = {kind: ObjectStore(kind) for kind in _listed(self._header)} | self._stores
 
     def policy(self, namespace: str) -> Policy:
         """The one in the policy's ConfigMap, else the header's, else the defaults. Raises PolicyError."""
@@ -79,6 +69,36 @@ class Snapshot:
     def ask(self, query: Query, deadline: float) -> Future[Any]:
         return answered(self.recall(query)[0])
 
+    def _fill(self, objects: Iterable[Json]) -> None:
+        """In one pass, holding one object at a time."""
+        current: Json = {}
+
+        def nodes() -> Iterator[Json]:
+            nonlocal current
+            for current in objects:
+                kind = kind_of(current.get("apiVersion"), current.get("kind"))
+                if kind and kind not in self._stores:
+                    self._stores[kind] = ObjectStore(kind)
+                if kind is NODE:
+                    yield current
+                else:
+                    self._add(kind, current)
+
+        try:
+            self._nodes.replace(nodes())
+        except (ValueError, TypeError, AttributeError) as error:
+            culprit = f"{current.get('kind')} {name_of(current)}"
+            reason = error if isinstance(error, ValueError) else "a field has the wrong type"
+            raise SnapshotError(f"{culprit} in the cluster state cannot be read: {reason}") from error
+
+    def _add(self, kind: Kind | None, obj: Json) -> None:
+        if kind:
+            self._stores[kind].put(obj)
+            if kind is CONFIG_MAP and name_of(obj) == POLICY_CONFIG_MAP:
+                self._policies[namespace_of(obj)] = dig(obj, "data", POLICY_KEY)
+        elif obj.get("kind") == HEADER.name and str(obj.get("apiVersion")).startswith(f"{HEADER.group}/"):
+            self._header = obj
+
     def _unknown(self, kind: Kind) -> tuple[Unknown]:
         if kind not in self._unknowns:
             self._unknowns[kind] = (Unknown(Cause.NOT_IN_SNAPSHOT, f"the cluster state has no {kind.plural}"),)
@@ -86,7 +106,11 @@ class Snapshot:
 
 
 def read_snapshot(path: Path) -> Snapshot:
-    return Snapshot(read_objects(path))
+    """For a process that lives on. What is kept must not be made amid the parsed file, or none of that is freed."""
+    lines = BytesIO()
+    lines.writelines(orjson.dumps(obj, option=orjson.OPT_APPEND_NEWLINE) for obj in read_objects(path))
+    lines.seek(0)
+    return Snapshot(map(orjson.loads, lines))
 
 
 def _listed(header: Json) -> list[Kind]:
@@ -97,13 +121,3 @@ def _listed(header: Json) -> list[Kind]:
         )
     entries = header["listed"] if isinstance(header.get("listed"), list) else ()
     return [kind for entry in entries if (kind := kind_of(dig(entry, "apiVersion"), dig(entry, "kind")))]
-
-
-def _fill(store: NodeStore | ObjectStore, kind: Kind, objects: list[Json]) -> None:
-    remaining = iter(objects)
-    try:
-        store.replace(remaining)
-    except (ValueError, TypeError, AttributeError) as error:
-        culprit = objects[-1 - sum(1 for _ in remaining)]
-        reason = error if isinstance(error, ValueError) else "a field has the wrong type"
-        raise SnapshotError(f"{kind.name} {name_of(culprit)} in the cluster state cannot be read: {reason}") from error

@@ -1,7 +1,7 @@
 """Objects in memory. One thread writes to a store, and any number read it without a lock."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from sys import intern
@@ -10,7 +10,7 @@ from typing import Protocol
 from webhook._cluster.trim import trim
 from webhook._facts.node_index import NodeIndex
 from webhook._facts.nodes import Node, Trait, read_node
-from webhook._facts.queries import SAMPLE_SIZE, List, Listing
+from webhook._facts.queries import SAMPLE_SIZE, List, Listing, indexed
 from webhook._model.image_names import ImageName, InvalidImageNameError, parse_image_name
 from webhook._model.kinds import Kind
 from webhook._model.objects import Json, dig, labels_of, name_of, namespace_of
@@ -30,7 +30,7 @@ class ObjectStore:
         self._kind = kind
         self._objects: dict[str, dict[str, Json]] = {}
         # The same tuple is handed out until something changes, so that callers can remember by its identity.
-        self._lists: dict[str, tuple[Json, ...]] = {}
+        self._lists: dict[str, list[Listing]] = {}
 
     def replace(self, objects: Iterable[Json]) -> None:
         replacement: dict[str, dict[str, Json]] = {}
@@ -42,14 +42,14 @@ class ObjectStore:
         trimmed, namespace = trim(self._kind, obj), self._namespace(obj)
         if self.get(namespace, name_of(obj)) != trimmed:
             self._objects.setdefault(namespace, {})[name_of(obj)] = trimmed
-            self._lists = {}
+            self._forget(namespace)
 
     def delete(self, obj: Json) -> None:
         namespace = self._namespace(obj)
         if self._objects.get(namespace, {}).pop(name_of(obj), None):
             if not self._objects[namespace]:
                 del self._objects[namespace]
-            self._lists = {}
+            self._forget(namespace)
 
     def get(self, namespace: str, name: str) -> Json | None:
         objects = self._objects.get(namespace)
@@ -60,20 +60,25 @@ class ObjectStore:
             obj = self.get(query.namespace, query.name)
             return (obj,) if obj else ()
         found = self._all_in(query.namespace)
-        if query.name and any(name_of(obj) != query.name for obj in found):
-            found = tuple(obj for obj in found if name_of(obj) == query.name)
+        if query.name:
+            found = indexed(found, _by_name).get(query.name, ())
         if query.labels:
             found = _labelled(found, query.labels)
         return found[:SAMPLE_SIZE] if query.sample else found
 
     def _all_in(self, namespace: str) -> tuple[Json, ...]:
-        lists = self._lists  # Read first: a list made of objects that change meanwhile goes into the dropped dict.
         if namespace and namespace not in self._objects:
             return ()
-        if (found := lists.get(namespace)) is None:
+        # Taken first: a list made of objects that change meanwhile goes into a slot that has been dropped.
+        slot = self._lists.setdefault(namespace, [])
+        if not slot:
             groups = [self._objects.get(namespace, {})] if namespace else list(self._objects.values())
-            found = lists[namespace] = Listing(obj for group in groups for obj in list(group.values()))
-        return found
+            slot.append(Listing(obj for group in groups for obj in list(group.values())))
+        return slot[0]
+
+    def _forget(self, namespace: str) -> None:
+        self._lists.pop(namespace, None)
+        self._lists.pop("", None)
 
     def _namespace(self, obj: Json) -> str:
         return (namespace_of(obj) or "default") if self._kind.namespaced else ""
@@ -127,15 +132,43 @@ class NodeStore:
 
 
 def _labelled(objects: tuple[Json, ...], selector: str) -> tuple[Json, ...]:
-    """The same tuple where all of them match, so that what is remembered by its identity still holds."""
-    found = objects
-    for requirement in selector.split(","):
-        key, equals, value = requirement.removeprefix("!").partition("=")
-        if equals:
-            found = tuple(obj for obj in found if labels_of(obj).get(key) == value)
-        else:
-            found = tuple(obj for obj in found if (key in labels_of(obj)) != requirement.startswith("!"))
-    return objects if len(found) == len(objects) else found
+    """Starts from the fewest objects that one requirement leaves."""
+    requirements = selector.split(",")
+    index = indexed(objects, _ByRequirement)
+    first = min(requirements, key=lambda requirement: len(index[requirement]))
+    if len(requirements) == 1:
+        return index[first]
+    return tuple(obj for obj in index[first] if all(_meets(obj, requirement) for requirement in requirements))
+
+
+class _ByRequirement(dict[str, tuple[Json, ...]]):
+    """The objects that meet key=value, key or !key."""
+
+    def __init__(self, objects: tuple[Json, ...]) -> None:
+        self._objects = list(objects)  # A copy, since a cycle with the Listing would keep both alive.
+        groups: defaultdict[str, list[Json]] = defaultdict(list)
+        for obj in objects:
+            for key, value in labels_of(obj).items():
+                groups[key].append(obj)
+                groups[f"{key}={value}"].append(obj)
+        super().__init__({requirement: Listing(group) for requirement, group in groups.items()})
+
+    def __missing__(self, requirement: str) -> tuple[Json, ...]:
+        if not requirement.startswith("!"):
+            return ()
+        return self.setdefault(requirement, Listing(obj for obj in self._objects if _meets(obj, requirement)))
+
+
+def _meets(obj: Json, requirement: str) -> bool:
+    key, equals, value = requirement.removeprefix("!").partition("=")
+    return labels_of(obj).get(key) == value if equals else (key in labels_of(obj)) != requirement.startswith("!")
+
+
+def _by_name(objects: tuple[Json, ...]) -> Mapping[str, tuple[Json, ...]]:
+    groups: defaultdict[str, list[Json]] = defaultdict(list)
+    for obj in objects:
+        groups[name_of(obj)].append(obj)
+    return {name: tuple(group) for name, group in groups.items()}
 
 
 def _images_of(node: Json) -> tuple[str, ...]:

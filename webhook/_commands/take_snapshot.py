@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from shutil import copyfileobj
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 import orjson
 
@@ -12,51 +15,93 @@ from webhook._cluster.trim import trim
 from webhook._commands.batch import Progress
 from webhook._commands.live_sources import policy_in_force
 from webhook._facts.queries import PULL_SECRET_FIELD
+from webhook._facts.selections import outline
+from webhook._files.limits import MIB
 from webhook._model import kinds
-from webhook._model.objects import Json, controller_of, dig, labels_of
+from webhook._model.objects import Json, controller_of, dig
 from webhook._policy.rules import without_sign_in
+from webhook._policy.schema import Policy
 
-# Only for the arithmetic of disruption budgets.
-_SCALED_KINDS = (kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.REPLICA_SET)
-_KINDS = (*kinds.CACHED_KINDS, kinds.SECRET, kinds.CONFIG_MAP, *_SCALED_KINDS)
+# Only for disruption budgets.
+_OUTLINED = (kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.REPLICA_SET, kinds.DAEMON_SET, kinds.CRON_JOB, kinds.JOB)
+_KINDS = (
+    *kinds.CACHED_KINDS,
+    *(kinds.SECRET, kinds.CONFIG_MAP, kinds.RESOURCE_CLAIM, kinds.RESOURCE_CLAIM_TEMPLATE, kinds.LEASE),
+    *_OUTLINED,
+)
+_SMALL_PAGES = {"limit": "25"}  # Their keys come only with their values, which may be a megabyte each.
+_QUERIES = {
+    kinds.SECRET: _SMALL_PAGES,
+    kinds.CONFIG_MAP: _SMALL_PAGES,
+    kinds.REPLICA_SET: {"labelSelector": "!pod-template-hash"},
+    kinds.LEASE: {"fieldSelector": "metadata.namespace!=kube-node-lease"},
+}
+_MOST_IN_MEMORY = 16 * MIB
 
 
-def take_snapshot(api: Api, own_namespace: str, notes: list[str], progress: Progress) -> bytes:
-    """A List in JSON, an object a line, so that two of them can be compared. Adds to `notes` what it left out."""
+def take_snapshot(api: Api, own_namespace: str, output: IO[bytes], notes: list[str], progress: Progress) -> None:
+    """A List in JSON, an object a line, so that two of them can be compared. Adds to `notes` what it left out.
+
+    Nothing is written until all has been read.
+    """
     policy = without_sign_in(policy_in_force(api, own_namespace, notes))
-    listed, lines = [], []
-    for kind in _KINDS:
-        try:
-            lines += [orjson.dumps(obj) for obj in _facts(api, kind, progress)]
-            listed.append({"apiVersion": kind.api_version(), "kind": kind.name})
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            notes.append(f"You may not list {kind.plural}, so the snapshot says nothing of them.")
-    header = {
+    with SpooledTemporaryFile(_MOST_IN_MEMORY) as items:
+        listed = [kind for kind in _KINDS if _write_kind(api, kind, items, notes, progress)]
+        output.write(b'{"apiVersion":"v1","kind":"List","items":[\n' + orjson.dumps(_header(listed, policy)))
+        items.seek(0)
+        copyfileobj(items, output)
+    output.write(b"\n]}\n")
+    output.flush()
+
+
+def _header(listed: list[kinds.Kind], policy: Policy) -> Json:
+    return {
         "apiVersion": HEADER.api_version(),
         "kind": HEADER.name,
         "metadata": {"name": "snapshot", "creationTimestamp": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"},
         "takenBy": f"willrun {__version__}",
-        "listed": listed,
+        "listed": [{"apiVersion": kind.api_version(), "kind": kind.name} for kind in listed],
         "policy": policy.model_dump(mode="json", by_alias=True, exclude_defaults=True),
     }
-    return b'{"apiVersion":"v1","kind":"List","items":[\n%b\n]}' % b",\n".join([orjson.dumps(header), *lines])
+
+
+def _write_kind(api: Api, kind: kinds.Kind, items: IO[bytes], notes: list[str], progress: Progress) -> bool:
+    """All of its objects or none, since a part would pass for the whole."""
+    start = items.tell()
+    try:
+        for fact in _facts(api, kind, progress):
+            items.write(b",\n" + orjson.dumps(fact))
+    except ApiError as error:
+        if error.status == 403:
+            notes.append(f"You may not list {kind.plural}, so the snapshot says nothing of them.")
+        elif kind.is_optional and error.status >= 500:  # An add-on that is broken.
+            notes.append(f"The API server answered {error.status} for {kind.plural}, so the snapshot leaves them out.")
+        else:
+            raise
+        items.seek(start)
+        items.truncate()
+        return False
+    return True
 
 
 def _facts(api: Api, kind: kinds.Kind, progress: Progress) -> Iterator[Json]:
     if kind.is_optional and not api.version(kind):
         return
     seen = 0
-    for page in api.pages(kind, timeout=60):
+    for page in api.pages(kind, query=_QUERIES.get(kind), timeout=60):
         seen += len(page["items"])
         progress(f"Reading {kind.plural}", seen, None if page["metadata"].get("continue") else seen)
-        for obj in page["items"]:
-            if kind is kinds.REPLICA_SET and dig(controller_of(obj), "kind") == kinds.DEPLOYMENT.name:
-                continue
-            fact = trim(kind, obj)
-            fact.pop(PULL_SECRET_FIELD, None)
-            if kind in _SCALED_KINDS:  # A template's env and args may hold secrets.
-                template = {"metadata": {"labels": labels_of(obj["spec"]["template"])}}
-                fact["spec"] = {"replicas": obj["spec"].get("replicas"), "template": template}
-            yield fact
+        # Taken out of the page, so that they are freed before the next one comes.
+        yield from (_fact(kind, obj) for obj in page.pop("items") if not _is_history(kind, obj))
+
+
+def _is_history(kind: kinds.Kind, obj: Json) -> bool:
+    return kind is kinds.JOB and dig(controller_of(obj), "kind") == kinds.CRON_JOB.name
+
+
+def _fact(kind: kinds.Kind, obj: Json) -> Json:
+    fact = trim(kind, obj)
+    fact.pop(PULL_SECRET_FIELD, None)
+    if kind in _OUTLINED:  # A template's env and args may hold secrets.
+        fact["spec"] = outline(obj)["spec"]
+    return fact

@@ -1,8 +1,9 @@
 """Questions for a cluster, and what can answer them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from typing import Any, NamedTuple, Protocol
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from webhook._facts.dry_runs import Rehearse
 from webhook._facts.node_index import NodeIndex
@@ -11,7 +12,10 @@ from webhook._model.kinds import Kind
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json
 
+_T = TypeVar("_T")
+
 SAMPLE_SIZE = 20
+MOST_IN_A_REVIEW = 1000  # Of one kind in one namespace, where no selector can narrow the list.
 AUTOSCALER_STATUS = "cluster-autoscaler-status"
 # Objects come trimmed to the fields in use, and two kinds gain a field.
 NODE_GROUPS_ANNOTATION = "willrun.dev/node-groups"  # On the autoscaler's ConfigMap: its groups, comma-separated.
@@ -35,13 +39,27 @@ class List(NamedTuple):
     name: str = ""
     sample: bool = False  # A few will do.
     most: int = 0  # Where it takes a look-up, more than this many are unknown.
-    outlines: bool = False  # Of workloads: what `selections.outline` keeps will do, and so will a minute's age.
+    outlines: bool = False  # What `selections.outline` keeps will do, and so will a minute's age.
 
 
 class Listing(tuple[Json, ...]):
     """An answer that a source hands out again until it changes, and that is therefore worth an index."""
 
     by_label: Mapping[tuple[str, str] | None, list[Json]] | None = None
+
+    @cached_property
+    def indexes(self) -> dict[object, Any]:
+        return {}
+
+
+def indexed(objects: tuple[Json, ...], build: Callable[[tuple[Json, ...]], _T]) -> _T:
+    """What `build` makes of an answer, once for each Listing. Without it, judging a namespace is quadratic."""
+    if not isinstance(objects, Listing):
+        return build(objects)
+    if build not in objects.indexes:
+        objects.indexes[build] = build(objects)
+    index: _T = objects.indexes[build]
+    return index
 
 
 class MayRead(NamedTuple):

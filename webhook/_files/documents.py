@@ -126,6 +126,9 @@ def parse_verbatim(content: str | bytes, source: str, first_line: int = 1) -> It
 
 def _cut(text: str, line: int) -> Iterator[tuple[str, int]]:
     """The text between separators, and the line on which each piece starts."""
+    if "---" not in text:  # Spares a large JSON file two copies and the slower search.
+        yield text, line
+        return
     text, start = f"\n{text}", 1
     for separator in _SEPARATOR.finditer(text):
         yield text[start : separator.start() + 1], line

@@ -49,12 +49,10 @@ def read_file(path: Path) -> bytes:
 
 
 def read_stream(stream: BinaryIO, source: str) -> bytes:
-    content = bytearray()
-    while chunk := stream.read(MIB):
-        content += chunk
-        if len(content) > MAX_BYTES:
-            raise FileError(source, None, _TOO_LARGE)
-    return bytes(content)
+    content = stream.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise FileError(source, None, _TOO_LARGE)
+    return content
 
 
 def decode(content: str | bytes) -> str:

@@ -1,19 +1,16 @@
-import re
-from collections.abc import Collection
-
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
+from webhook._checks.references.hints import Names, hint, names_of
 from webhook._checks.references.secret_provider_classes import classes_that_sync, other_namespaces_with
-from webhook._facts.queries import List
+from webhook._facts.queries import MOST_IN_A_REVIEW, List, indexed
 from webhook._facts.references import Reference
 from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.image_facts import Image
-from webhook._model.kinds import CLAIM, SECRET, SECRET_PROVIDER_CLASS, STORAGE_CLASS, VOLUME
+from webhook._model.kinds import CLAIM, CONFIG_MAP, SECRET, SECRET_PROVIDER_CLASS, STORAGE_CLASS, VOLUME
 from webhook._model.knowledge import Unknown
-from webhook._model.objects import Json, Path, dig, name_of
-from webhook._model.wording import listing, nearest
+from webhook._model.objects import Json, Path, dig
+from webhook._model.wording import listing
 
-_WORD = re.compile(r"[a-z0-9]+")
 _MOST_HINTS = 8  # Keys of one object that get a suggestion.
 
 
@@ -43,7 +40,7 @@ def _judge(reference: Reference, case: Case) -> Found:
     elif found is None:
         if not _is_explained(reference, case):
             where = f" in namespace {case.template.namespace}" if kind.namespaced else ""
-            fact = f"{what} does not exist{where}{_hint(name, _names_like(reference, case))}"
+            fact = f"{what} does not exist{where}{hint(name, _names_beside(reference, case))}"
             yield _finding(reference.path, fact, "Create it, or correct the name.", what)
     elif kind is CLAIM:
         yield from _judge_claim(reference, found, case)
@@ -51,7 +48,8 @@ def _judge(reference: Reference, case: Case) -> Found:
         # The key may be younger than the cached copy.
         keys = dig(case.facts.get(kind, case.template.namespace, name, fresh=case.facts.strict), "data")
         if keys is not None and (missing := [key for key in reference.keys if key not in keys]):
-            hints = (hint for key in missing[:_MOST_HINTS] if (hint := _hint(key, keys.keys())) != ".")
+            known = Names(keys)
+            hints = (ending for key in missing[:_MOST_HINTS] if (ending := hint(key, known)) != ".")
             fact = f"{what} has no key {listing(missing, conjunction='or')}{next(hints, '.')}"
             yield _finding(reference.keys[missing[0]], fact, "Add the key, or correct the name.", f"the keys of {what}")
 
@@ -72,10 +70,12 @@ def _is_explained(reference: Reference, case: Case) -> bool:
         return bool(other_namespaces_with(reference.name, case))
     if reference.kind is STORAGE_CLASS:  # Volumes that were made by hand need only the class's name.
         volumes = case.facts.ambient(List(VOLUME))
-        return isinstance(volumes, Unknown) or any(
-            dig(volume, "spec", "storageClassName") == reference.name for volume in volumes
-        )
+        return isinstance(volumes, Unknown) or reference.name in indexed(volumes, _classes_of)
     return False
+
+
+def _classes_of(volumes: tuple[Json, ...]) -> set[str]:
+    return {str(name) for volume in volumes if (name := dig(volume, "spec", "storageClassName"))}
 
 
 def _needed_pull_secrets(case: Case) -> list[Reference]:
@@ -89,26 +89,14 @@ def _needed_pull_secrets(case: Case) -> list[Reference]:
     return lacking if lacking and not all(isinstance(pull.answer, Image) for pull in case.pulls) else []
 
 
-def _names_like(reference: Reference, case: Case) -> list[str]:
-    found = case.facts.list(List(reference.kind, case.template.namespace if reference.kind.namespaced else ""))
-    return [] if isinstance(found, Unknown) else [name_of(other) for other in found]
-
-
-def _hint(name: str, candidates: Collection[str]) -> str:
-    near = nearest(name, [candidate for candidate in candidates if candidate != name])
-    return f"; did you mean {near}?" if near and _is_a_slip(name, near) else "."
-
-
-def _is_a_slip(name: str, near: str) -> bool:
-    """Words that both have, such as "secret", make any two names look alike. So only the other words count."""
-    mine, theirs = _WORD.findall(name.lower()), _WORD.findall(near.lower())
-    only_mine = "".join(word for word in mine if word not in theirs)
-    only_theirs = "".join(word for word in theirs if word not in mine)
-    return (
-        not (only_mine and only_theirs)
-        or sorted(only_mine) == sorted(only_theirs)
-        or nearest(only_mine, [only_theirs]) is not None
-    )
+def _names_beside(reference: Reference, case: Case) -> Names:
+    query = List(reference.kind, case.template.namespace if reference.kind.namespaced else "")
+    if case.request.user is not None:
+        query = query._replace(most=MOST_IN_A_REVIEW)
+    elif reference.kind is CONFIG_MAP:  # No cache has them, and a command lists them once for all its workloads.
+        query = query._replace(outlines=True)
+    found = case.facts.list(query)
+    return Names(()) if isinstance(found, Unknown) else indexed(found, names_of)
 
 
 def _finding(path: Path, fact: str, fix: str, subject: str) -> Finding:

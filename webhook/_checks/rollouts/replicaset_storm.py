@@ -1,5 +1,8 @@
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
+
+import orjson
 
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
@@ -78,9 +81,10 @@ def _judge_stored(case: Case) -> Found:
     siblings = revisions(case.workload, case.facts)
     templates = [] if isinstance(siblings, Unknown) else [comparable(sibling.template.raw) for sibling in siblings]
     if comparable(case.template.raw) not in templates and not case.workload.spec.get("paused"):
-        twin = max(templates, key=templates.count, default={})
-        if templates.count(twin) >= _STORM:
-            yield _finding(case, case.workload, twin, templates.count(twin))
+        twins = Counter(orjson.dumps(template, option=orjson.OPT_SORT_KEYS) for template in templates)
+        for twin, repeats in twins.most_common(1):
+            if repeats >= _STORM:
+                yield _finding(case, case.workload, orjson.loads(twin), repeats)
 
 
 def _finding(case: Case, deployment: Workload, made: Json, repeats: int) -> Finding:

@@ -93,6 +93,9 @@ def find_blocker(workload: Workload, stored: Workload, facts: Facts) -> Blocker 
     strategy = spec.get("updateStrategy") or {"rollingUpdate": {}}
     if spec.get("podManagementPolicy") == "Parallel" or strategy.get("type") in ("OnDelete", "Recreate"):
         return None
+    status = stored.raw.get("status") or {}
+    if status.get("readyReplicas") and status["readyReplicas"] == status.get("replicas"):
+        return None  # Which spares a healthy StatefulSet the list of all its Pods.
     found = facts.list(List(POD, workload.namespace, selector_query(spec.get("selector"))), fresh=True)
     if isinstance(found, Unknown):
         return found
