@@ -116,6 +116,8 @@ class Lookups:
             "fieldSelector": query.name and f"metadata.name={_escaped(query.name)}",
             "limit": str(SAMPLE_SIZE) if query.sample else "",
         }
+        if query.bound_by:
+            parameters["fieldSelector"] = f"spec.schedulerName={_escaped(query.bound_by)},spec.nodeName!="
         pages = self._api.pages(
             kind,
             query.namespace,

@@ -1,5 +1,6 @@
 """Facts from objects that were read from files."""
 
+import gc
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from io import BytesIO
@@ -108,7 +109,11 @@ class Snapshot:
 def read_snapshot(path: Path) -> Snapshot:
     """For a process that lives on. What is kept must not be made amid the parsed file, or none of that is freed."""
     lines = BytesIO()
-    lines.writelines(orjson.dumps(obj, option=orjson.OPT_APPEND_NEWLINE) for obj in read_objects(path))
+    gc.disable()  # Each collection would walk the millions of objects read so far.
+    try:
+        lines.writelines(orjson.dumps(obj, option=orjson.OPT_APPEND_NEWLINE) for obj in read_objects(path))
+    finally:
+        gc.enable()
     lines.seek(0)
     return Snapshot(map(orjson.loads, lines))
 

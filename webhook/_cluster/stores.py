@@ -1,7 +1,7 @@
 """Objects in memory. One thread writes to a store, and any number read it without a lock."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from sys import intern
@@ -64,6 +64,8 @@ class ObjectStore:
             found = indexed(found, _by_name).get(query.name, ())
         if query.labels:
             found = _labelled(found, query.labels)
+        if query.bound_by:
+            found = indexed(found, _by_scheduler).get(query.bound_by, ())
         return found[:SAMPLE_SIZE] if query.sample else found
 
     def _all_in(self, namespace: str) -> tuple[Json, ...]:
@@ -165,9 +167,18 @@ def _meets(obj: Json, requirement: str) -> bool:
 
 
 def _by_name(objects: tuple[Json, ...]) -> Mapping[str, tuple[Json, ...]]:
+    return _grouped(objects, name_of)
+
+
+def _by_scheduler(pods: tuple[Json, ...]) -> Mapping[str, tuple[Json, ...]]:
+    bound = (pod for pod in pods if dig(pod, "spec", "nodeName"))
+    return _grouped(bound, lambda pod: str(dig(pod, "spec", "schedulerName")))
+
+
+def _grouped(objects: Iterable[Json], key: Callable[[Json], str]) -> Mapping[str, tuple[Json, ...]]:
     groups: defaultdict[str, list[Json]] = defaultdict(list)
     for obj in objects:
-        groups[name_of(obj)].append(obj)
+        groups[key(obj)].append(obj)
     return {name: tuple(group) for name, group in groups.items()}
 
 

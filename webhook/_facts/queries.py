@@ -40,6 +40,7 @@ class List(NamedTuple):
     sample: bool = False  # A few will do.
     most: int = 0  # Where it takes a look-up, more than this many are unknown.
     outlines: bool = False  # What `selections.outline` keeps will do, and so will a minute's age.
+    bound_by: str = ""  # Of Pods: only those that this scheduler has bound.
 
 
 class Listing(tuple[Json, ...]):

@@ -10,6 +10,7 @@ from webhook._model.kinds import CLAIM, CONFIG_MAP, SECRET, SECRET_PROVIDER_CLAS
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json, Path, dig
 from webhook._model.wording import listing
+from webhook._placement.claims import claims_by_ordinal, shared_claims
 
 _MOST_HINTS = 8  # Keys of one object that get a suggestion.
 
@@ -24,7 +25,8 @@ _MOST_HINTS = 8  # Keys of one object that get a suggestion.
 def missing_reference(case: Case) -> Found:
     """The Pod waits, or is never created. Nothing is said where Kubernetes would start the Pod anyway, or makes the
     object itself: optional references, volumes that no container mounts, a pull secret for images that need none, a
-    StatefulSet's own claims, the default ServiceAccount, and Secrets that a mounted SecretProviderClass syncs.
+    StatefulSet's own claims and, once all of them are bound, their class, the default ServiceAccount, and Secrets that
+    a mounted SecretProviderClass syncs.
     """
     for reference in (*case.references, *_needed_pull_secrets(case)):
         yield from _judge(reference, case)
@@ -68,10 +70,25 @@ def _is_explained(reference: Reference, case: Case) -> bool:
         return classes_that_sync(reference.name, case) != []
     if reference.kind is SECRET_PROVIDER_CLASS:
         return bool(other_namespaces_with(reference.name, case))
-    if reference.kind is STORAGE_CLASS:  # Volumes that were made by hand need only the class's name.
-        volumes = case.facts.ambient(List(VOLUME))
+    if reference.kind is STORAGE_CLASS:
+        if _is_outlived(reference.name, case):
+            return True
+        volumes = case.facts.ambient(List(VOLUME))  # Those that were made by hand need only the class's name.
         return isinstance(volumes, Unknown) or reference.name in indexed(volumes, _classes_of)
     return False
+
+
+def _is_outlived(storage_class: str, case: Case) -> bool:
+    """Whether a StatefulSet has all its claims, and none of them waits for a volume of this class."""
+    gaps: list[Unknown] = []
+    own = [use for uses in claims_by_ordinal(case.template, case.facts, gaps).values() for use in uses]
+    if not own or gaps:
+        return False
+    return not any(
+        dig(use.claim, "spec", "storageClassName") == storage_class
+        and (use.is_template or not dig(use.claim, "spec", "volumeName"))
+        for use in (*own, *shared_claims(case.template, case.facts, gaps))
+    )
 
 
 def _classes_of(volumes: tuple[Json, ...]) -> set[str]:

@@ -1,6 +1,7 @@
 import pytest
 
 from testbed.objects import secret_provider_class, secrets_store_volume, standard_nodes, workload
+from webhook._checks.references.hints import Names, hint
 from webhook._cluster.overlay import Overlay
 from webhook._cluster.snapshot_source import Snapshot
 
@@ -55,3 +56,11 @@ def test_a_key_is_missing_only_if_the_object_lacks_it_and_a_config_map_is_never_
 
     assert judge(reading("a"), settings, syncing).actions == {}
     assert judge(reading("b"), settings, syncing).actions == {"missing-reference": "warn"}
+
+
+@pytest.mark.parametrize("written", ["aettings-1234", "settings-1234x", "settnigs-1234", "Settings-1234"])
+def test_a_slip_is_found_among_thousands_of_names_by_comparing_a_few(written):
+    names = Names(f"settings-{number}" for number in range(5000))
+
+    assert hint(written, names) == "; did you mean settings-1234?"
+    assert len(names.near(written)) <= 256

@@ -164,3 +164,28 @@ def test_an_audit_never_names_the_other_namespace_since_its_findings_become_even
     [finding] = judge(workload("Pod", "web", "app:1", **csi()), *objects, operation=Operation.AUDIT).findings
 
     assert finding.message.startswith("SecretProviderClass keys is in another namespace, not in default.")
+
+
+@pytest.mark.parametrize(
+    ("volumes", "pod_fields", "is_reported"),
+    [
+        (["pv-0", "pv-1"], {}, False),
+        (["pv-0"], {}, True),
+        (["pv-0", None], {}, True),
+        (
+            ["pv-0", "pv-1"],
+            {"volumes": [{"name": "tmp", "ephemeral": {"volumeClaimTemplate": claim_template("retired")}}]},
+            True,
+        ),
+    ],
+    ids=["all bound", "one to be made", "one pending", "an ephemeral volume too"],
+)
+def test_a_claim_templates_class_matters_only_while_a_claim_needs_it(judge, volumes, pod_fields, is_reported):
+    spec = {"volumeClaimTemplates": [claim_template("retired")]}
+    database = workload("StatefulSet", "db", "app:1", replicas=2, spec=spec, **pod_fields)
+    claims = [
+        obj(kinds.CLAIM, f"secrets-db-{ordinal}", spec={"storageClassName": "retired", "volumeName": name})
+        for ordinal, name in enumerate(volumes)
+    ]
+
+    assert ("missing-reference" in judge(database, *claims).actions) is is_reported

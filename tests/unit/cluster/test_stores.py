@@ -1,0 +1,50 @@
+import pytest
+
+from testbed.objects import workload
+from webhook._cluster.stores import ObjectStore
+from webhook._facts.queries import List
+from webhook._model.kinds import POD
+from webhook._model.objects import name_of
+
+
+def pod(name, namespace="shop", **labels):
+    return workload("Pod", name, "app:1", namespace=namespace, labels=labels)
+
+
+@pytest.fixture
+def store():
+    filled = ObjectStore(POD)
+    filled.replace([pod("a", tier="web", old="1"), pod("b", tier="web"), pod("c", tier=""), pod("a", "other")])
+    return filled
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        ("tier=web", "ab"),
+        ("tier=", "c"),
+        ("tier", "abc"),
+        ("!old", "bc"),
+        ("!absent", "abc"),
+        ("tier=web,!old", "b"),
+        ("app=a,tier=web", "a"),
+        ("app=c,tier=web", ""),
+        ("tier=db", ""),
+    ],
+)
+def test_labels_select_as_at_the_api_server(store, labels, names):
+    assert "".join(map(name_of, store.select(List(POD, "shop", labels)))) == names
+
+
+def test_an_answer_and_so_its_indexes_last_until_its_own_namespace_changes(store):
+    queries = [List(POD, "shop"), List(POD, "shop", "!old"), List(POD), List(POD, name="a")]
+    before = [store.select(query) for query in queries]
+    assert all(store.select(query) is found for query, found in zip(queries, before, strict=True))
+
+    store.delete(pod("a", "other"))
+    assert [store.select(query) is found for query, found in zip(queries, before, strict=True)] == [True] * 2 + [
+        False
+    ] * 2
+
+    store.put(pod("d"))
+    assert [len(store.select(query)) for query in queries] == [4, 3, 4, 1]
