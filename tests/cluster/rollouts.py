@@ -1,6 +1,8 @@
 """What the tests of updates share: ways to apply a manifest, and what the controllers made of it."""
 
-from testbed.objects import ARCH, pod_spec, template, workload
+from contextlib import contextmanager
+
+from testbed.objects import ARCH, pod_spec, template, to_yaml, workload
 from webhook._mutations.updates import comparable
 
 ROLLING_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
@@ -23,6 +25,22 @@ def with_env(value):
 def send(cluster, verb, manifest):
     is_new = verb == "replace" and not cluster.find(manifest["kind"], "web")
     return cluster.kubectl(*(("create",) if is_new else VERBS[verb]), "-f", "-", stdin=manifest)
+
+
+def write_chart(directory, manifest):
+    (directory / "templates").mkdir(exist_ok=True)
+    (directory / "Chart.yaml").write_text("{apiVersion: v2, name: web, version: 1.0.0}")
+    (directory / "templates/web.yaml").write_text(to_yaml(manifest))
+
+
+@contextmanager
+def outage(willrun):
+    """Killed, and started again afterwards. It must be registered with the failure policy Ignore."""
+    willrun.stop()
+    try:
+        yield
+    finally:
+        willrun.start()
 
 
 def tolerations(obj):

@@ -12,7 +12,7 @@ ARGO = {"argocd.argoproj.io/tracking-id": "shop:apps/Deployment:shop/web"}
 MANAGED = {
     "Argo CD": ({"annotations": ARGO}, ()),
     "Flux": ({"labels": {"kustomize.toolkit.fluxcd.io/name": "shop"}}, ()),
-    "Terraform": ({}, ("--field-manager=Terraform",)),
+    "a tool that nobody has heard of": ({}, ("--server-side", "--field-manager=platform-team")),
     "an operator with no owner reference": ({}, ("--field-manager=shop-operator",)),
 }
 
@@ -72,15 +72,33 @@ def test_pods_under_an_operator_get_tolerations_and_a_digest_only_on_request(clu
     assert changes(pods(cluster)) == {(image.pinned if wish else image.name, True)}
 
 
-def test_a_managed_daemonset_gets_a_warning_with_the_toleration_to_paste(cluster, image):
+def test_a_managed_daemonset_gets_a_warning_and_an_event_with_the_toleration_to_paste(cluster, image):
     result = cluster.apply(on_arm("DaemonSet", image.name, annotations=ARGO))
 
     assert_as_submitted(settled(cluster, "DaemonSet"), image)
     [warning] = result.warnings
     assert warning.startswith("untolerated-taint: ")
     assert "{key: kubernetes.io/arch, operator: Equal, value: arm64, effect: NoSchedule}" in warning
+    [event] = cluster.wait_for(lambda: cluster.items("Event", fields="source=willrun"))
+    assert (event["involvedObject"]["uid"], event["message"]) == (
+        settled(cluster, "DaemonSet")["metadata"]["uid"],
+        warning,
+    )
     cluster.apply(on_arm("DaemonSet", image.name, annotations=ARGO, tolerations=[ARM]))
     assert changes(pods(cluster, 2)) == {(image.pinned, True)}
+
+
+def test_only_the_managers_of_the_template_decide(cluster, image):
+    cluster.apply(on_arm("Deployment", image.name))
+    cluster.kubectl("label", "deployment/web", "cost=shop", "--field-manager=labeller")
+    cluster.kubectl("set", "env", "deployment/web", "RELEASE=2")
+    assert image_of(settled(cluster, "Deployment")) == image.pinned
+
+    cluster.kubectl("set", "env", "deployment/web", "CHECKSUM=1", "--field-manager=reloader")
+
+    assert_as_submitted(settled(cluster, "Deployment"), image)
+    cluster.wait_for(lambda: any("CHECKSUM" in str(pod["spec"]) for pod in cluster.items("Pod")))
+    assert changes(cluster.items("Pod")) == {(image.pinned, True)}
 
 
 def test_an_adopted_workload_keeps_its_changes_until_its_template_next_changes(cluster, image):

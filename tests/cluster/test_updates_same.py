@@ -78,14 +78,15 @@ def test_workloads_from_before_willrun_are_left_as_they_are(cluster, image, with
         pods(cluster, 5)
 
     def specs():
-        return [pod_spec(cluster.get(kind, kind.lower())) for kind in kinds]
+        return [pod_spec(cluster.get(kind, kind.lower())) for kind in kinds if kind != "Pod"]
 
     before, everything = specs(), ",".join(kind.lower() for kind in kinds)
     cluster.apply(manifests)
     cluster.kubectl("label", everything, "--all", "team=shop")
     cluster.kubectl("scale", "deployment/deployment", "sts/statefulset", "rs/replicaset", "--replicas=2")
 
-    assert {(image_of(pod), *tolerations(pod)) for pod in pods(cluster, 8)} == {(image.name,)}
+    assert {image_of(pod) for pod in pods(cluster, 8)} == {image.name}
+    assert sum(ARM in tolerations(pod) for pod in pods(cluster, 8)) >= 3  # The others are healed in a while.
     assert specs() == before
     assert (len(cluster.items("ReplicaSet")), len(cluster.items("ControllerRevision"))) == (2, 2)
     cluster.kubectl("delete", "-f", "-", "--wait=false", stdin=manifests)

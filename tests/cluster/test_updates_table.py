@@ -4,7 +4,7 @@ import pytest
 
 from testbed.faulty_registry import FaultyRegistry
 from testbed.mutator import mutator
-from testbed.objects import image_of, pod_spec, template, to_yaml
+from testbed.objects import image_of, pod_spec, template
 from tests.cluster.rollouts import (
     ARM,
     OWN,
@@ -18,6 +18,7 @@ from tests.cluster.rollouts import (
     stored_template,
     tolerations,
     with_env,
+    write_chart,
 )
 
 
@@ -118,26 +119,23 @@ def test_undo_goes_between_revisions_that_differ_only_by_the_pin(cluster, image,
     assert image_of(settled(cluster, kind)) == stored_as(image.pinned)
 
 
-def test_helm_upgrades_nothing_for_the_same_values_and_resolves_afresh_on_rollback(
-    cluster, registry, image, stored_as, tmp_path
+@pytest.mark.parametrize("kind", ROLLING_KINDS)
+def test_helm_upgrades_nothing_for_the_same_values_and_rolls_back_to_the_old_build(
+    cluster, registry, image, stored_as, tmp_path, kind
 ):
-    (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: web, version: 1.0.0}")
-    (tmp_path / "templates").mkdir()
-    manifest = on_arm("Deployment", image.name, tolerations=[OWN], container=with_env("v{{ .Values.release }}"))
-    (tmp_path / "templates/web.yaml").write_text(to_yaml(manifest))
+    write_chart(tmp_path, on_arm(kind, image.name, tolerations=[OWN], container=with_env("v{{ .Values.release }}")))
 
     def helm(*args):
-        cluster.helm(*args)
-        stored = settled(cluster, "Deployment")
+        said = cluster.helm(*args).stderr
+        stored = settled(cluster, kind)
         assert tolerations(stored) == [OWN, ARM]
-        return image_of(stored), revision_count(cluster, "Deployment")
+        return image_of(stored), revision_count(cluster, kind), "revision 1 again" in said
 
-    assert helm("install", "web", tmp_path, "--set=release=1") == (stored_as(image.pinned), 1)
-    second = registry.move_tag(image)
-    assert helm("upgrade", "web", tmp_path, "--set=release=1") == (stored_as(image.pinned), 1)
-    assert helm("upgrade", "web", tmp_path, "--set=release=2") == (stored_as(second.pinned), 2)
-    third = registry.move_tag(image)
-    assert helm("rollback", "web") == (stored_as(third.pinned), 3)
+    assert helm("install", "web", tmp_path, "--set=release=1") == (stored_as(image.pinned), 1, False)
+    bad = registry.move_tag(image)
+    assert helm("upgrade", "web", tmp_path, "--set=release=1") == (stored_as(image.pinned), 1, False)
+    assert helm("upgrade", "web", tmp_path, "--set=release=2") == (stored_as(bad.pinned), 2, False)
+    assert helm("rollback", "web") == (stored_as(image.pinned), 2, True)
 
 
 def test_editing_the_tag_in_front_of_our_digest_pins_the_new_tag(cluster, registry, image, stored_as):

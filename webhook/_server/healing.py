@@ -56,10 +56,10 @@ class Unschedulable:
             self._pods.pop(obj["metadata"]["uid"], None)
             self._due_at.pop(obj["metadata"]["uid"], None)
 
-    def for_each_due(self, is_settled_by: Callable[[Json], bool]) -> None:
+    def for_each_due(self, is_settled_by: Callable[[Json], bool], *, all_are_due: bool) -> None:
         now = time.monotonic()
         with self._lock:
-            due = [uid for uid in self._pods if self._due_at.get(uid, now) <= now]
+            due = [uid for uid in self._pods if all_are_due or self._due_at.get(uid, now) <= now]
             self._due_at |= dict.fromkeys(due, now + _RETRY_SECONDS)
         for uid in due:
             if (packed := self._pods.get(uid)) and is_settled_by(orjson.loads(packed)):
@@ -91,6 +91,7 @@ class Healer:
         self._pods = Unschedulable()
         self._watch: Watch | None = None
         self._ask_rights_at = 0.0
+        self._last_policy: Policy | None = None
 
     def start(self, shared: Path, is_ready: Callable[[], bool]) -> None:
         """`shared` is a folder that only the workers of this replica use."""
@@ -103,7 +104,8 @@ class Healer:
                 return
             if is_ready():
                 self._follow_rights()
-                self._pods.for_each_due(self._heal)
+                before, self._last_policy = self._last_policy, self._policy()
+                self._pods.for_each_due(self._heal, all_are_due=self._last_policy is not before)
 
         repeat("healing", step, pause=_PAUSE_SECONDS)
 
