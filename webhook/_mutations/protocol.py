@@ -49,10 +49,6 @@ class Change(NamedTuple):
         action = f"willrun {self.verbs[1] if made else f'would {self.verbs[0]}'} {self.what}"
         return f"{self.reason}, so {action}" if self.reason else action
 
-    @property
-    def retagged(self) -> bool:
-        return self.reason.startswith("stale-digest")
-
 
 @dataclass(frozen=True, slots=True)
 class Proposal:

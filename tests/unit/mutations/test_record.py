@@ -7,7 +7,7 @@ import pytest
 
 from testbed.objects import image_of, pod_spec, template
 from tests.cluster.rollouts import ARM, PIN, RECORD, on_arm, with_env
-from tests.unit.mutations.catalogue import HOST, Catalogue
+from tests.unit.mutations.catalogue import HOST
 from webhook._model.knowledge import Cause, Unknown
 
 NAME = f"{HOST}/app:1"
@@ -18,11 +18,6 @@ VERSION_1 = (
     '"image":"127.0.0.1:5000/app:1"}},'
     '"tolerations":[{"effect":"NoSchedule","key":"kubernetes.io/arch","operator":"Equal","value":"arm64"}],"version":1}'
 )
-
-
-@pytest.fixture
-def images():
-    return Catalogue()
 
 
 def test_a_stored_version_1_record_is_read(judge):

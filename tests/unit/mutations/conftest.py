@@ -1,0 +1,8 @@
+import pytest
+
+from tests.unit.mutations.catalogue import Catalogue
+
+
+@pytest.fixture
+def images():
+    return Catalogue()
