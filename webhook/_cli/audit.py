@@ -1,31 +1,38 @@
 """`willrun audit`."""
 
-import re
 from datetime import timedelta
 from pathlib import Path
 
 import click
+import durationpy
+from click.core import ParameterSource
 
 from webhook._cli import options
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
-
 
 def _duration(text: str) -> timedelta:
-    if not re.fullmatch(r"(\d{1,5}[smhd])+|0", text):
-        raise ValueError(f"{text!r} is not a duration such as 90s, 10m or 1h30m")
-    parts = re.findall(r"(\d+)(\w)", text) if text != "0" else []
-    return sum((timedelta(**{_UNITS[unit]: int(number)}) for number, unit in parts), timedelta())
+    try:
+        duration: timedelta = durationpy.from_str(text)
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text!r} is not a duration such as 90s, 10m or 1h30m") from None
+    if duration < timedelta():
+        raise ValueError(f"{text!r} is negative")
+    return duration
 
 
 @click.command()
 @options.kubeconfig
 @options.context
 @options.offline
+@options.no_rehearse
 @options.policy
 @options.policy_namespace
 @click.option("-n", "--namespace", metavar="NS", default="", help="The namespace to judge. Default: all.")
 @click.option("--drain", metavar="SELECTOR", help="Say what would stand in the way of draining these nodes.")
+@click.option("--without", metavar="KIND/NAME", multiple=True, help="Say what deleting this object would break.")
+@click.option("--taint", metavar="KEY[=VALUE]:EFFECT", multiple=True, help="Say what this taint on --nodes would break.")
+@click.option("--nodes", metavar="SELECTOR", help="The nodes that --taint would go on.")
+@click.option("--bypasses", is_flag=True, help="List skip labels, allow annotations and exemptions, and what they hide.")
 @click.option("--report", is_flag=True, help="Write the findings as Events and as OpenReports reports.")
 @click.option("--unstick", is_flag=True, help="Delete the Pod that holds each stuck StatefulSet, where that cures it.")
 @click.option(
@@ -37,63 +44,102 @@ def _duration(text: str) -> timedelta:
     help="How long that Pod must have been unready.",
 )
 @click.option("--dry-run", is_flag=True, help="Say what --unstick would delete, and write nothing.")
+@click.argument("more", metavar="", nargs=-1)
 @options.output
 @options.fail_on
 def audit(
     kubeconfig: Path | None,
     context: str | None,
     offline: bool,
+    no_rehearse: bool,
     policy: Path | None,
     policy_namespace: str,
     namespace: str,
     drain: str | None,
+    without: tuple[str, ...],
+    taint: tuple[str, ...],
+    nodes: str | None,
+    bypasses: bool,
     report: bool,
     unstick: bool,
     unready_for: timedelta,
     dry_run: bool,
+    more: tuple[str, ...],
     output: str,
     fail_on: str,
 ) -> None:
     """Judge what already runs: would it come back after a restart?
 
     Exits with 0 when nothing would be denied, 1 when something would, and 2 when it could not do the job.
+    --drain, --without and --taint change nothing, and exit with 1 when the change would break anything.
 
     \b
     willrun audit -n shop
     willrun audit --drain pool=old
+    willrun audit --without secret/token -n shop
+    willrun audit --taint dedicated=ml:NoSchedule --nodes pool=big
+    willrun audit --bypasses
     willrun audit --unstick --dry-run
     """
-    if drain == "":
-        raise click.UsageError("--drain needs a label selector, such as pool=old")
-    options.refuse_together("--drain", drain, report=report, unstick=unstick)
+    if more and not without:
+        raise click.UsageError(f"audit takes no argument such as {more[0]}; for one workload, use willrun why")
+    for flag, selector in (("--drain", drain), ("--nodes", nodes)):
+        if selector is not None and not selector.strip():
+            raise click.UsageError(f"{flag} needs a label selector, such as pool=old")
+    if bool(taint) != bool(nodes):
+        raise click.UsageError("--taint and --nodes go together, as in --taint spot:NoSchedule --nodes pool=old")
+    for flag, is_given in (("--drain", drain), ("--without", without), ("--taint", taint)):
+        options.refuse_together(flag, is_given, report=report, unstick=unstick, bypasses=bypasses)
+    options.refuse_together("--bypasses", bypasses, report=report, unstick=unstick)
+    if bypasses and output not in ("text", "json"):
+        raise click.UsageError("--bypasses is written as text or json")
     # Without registries, findings on images would be removed as stale.
     options.refuse_together("--report", report, offline=offline)
 
-    from webhook._cli.output import ProgressLine, finish
-    from webhook._commands.audit.drain import judge_drain
+    from webhook._cli.output import ProgressLine, finish, show
+    from webhook._commands.audit.bypasses import list_bypasses
     from webhook._commands.audit.publish import publish
+    from webhook._commands.audit.running import Running
     from webhook._commands.audit.stored_workloads import audit_workloads
     from webhook._commands.audit.unstick import unstick_all
+    from webhook._commands.audit.what_if.breakage import WhatIf
+    from webhook._commands.audit.what_if.change import Change
     from webhook._commands.image_sources import OFFLINE_NOTE, open_images
     from webhook._commands.live_sources import from_cluster
     from webhook._commands.sources import PolicyChoice
     from webhook._engine.engine import Engine
 
     api = options.connect(kubeconfig, context)
-    sources = from_cluster(api, PolicyChoice(policy, policy_namespace))
+    sources = from_cluster(api, PolicyChoice(policy, policy_namespace, rehearses=not no_rehearse))
+    notes = [*sources.notes, OFFLINE_NOTE] if offline else sources.notes
     images = open_images(sources.policy, offline=offline)
+    engine = Engine(sources.cluster, images, lambda: sources.policy, policy_namespace)
+    if bypasses:
+        with ProgressLine() as progress:
+            found = list_bypasses(api, engine, sources.policy, namespace, progress)
+        found.notes += notes
+        show(found.as_json() if output == "json" else found.as_text())
+        return
+
+    change = Change(sources.policy)
+    if drain:
+        change.drain(api, drain)
+    if nodes:
+        change.taint(api, taint, nodes)
+    for name in dict.fromkeys((*without, *more)):
+        change.delete(api, name, namespace or api.namespace)
     with ProgressLine() as progress:
-        if drain:
-            results = judge_drain(api, sources, images, drain, namespace, progress)
+        if change.steps:
+            results = WhatIf(api, sources, images, change, progress).judge(namespace)
+            if click.get_current_context().get_parameter_source("fail_on") is ParameterSource.DEFAULT:
+                fail_on = "warn"
         else:
-            engine = Engine(sources.cluster, images, lambda: sources.policy, policy_namespace)
-            results = audit_workloads(api, engine, namespace, progress)
+            results = audit_workloads(Running(api, sources.policy, namespace, progress), engine, namespace, progress)
             if report and dry_run:
                 results.notes.append("No Event or report was written (--dry-run).")
             elif report:
                 publish(api, results, namespace, progress)
             if unstick:
                 unstick_all(api, engine, results, unready_for, dry_run=dry_run)
-            results.apply_mode(sources.policy.mode)
-    results.notes += [*sources.notes, OFFLINE_NOTE] if offline else sources.notes
+    results.notes += notes
     finish(results, output, fail_on)

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any
 
+import orjson
+
 from webhook._cluster.snapshot_source import Snapshot
+from webhook._facts.dry_runs import DryRun, Refusal, Rehearse
 from webhook._facts.node_index import NodeIndex
 from webhook._facts.nodes import patched_node, read_node
 from webhook._facts.queries import ClusterSource, Get, List, Listing, Query
@@ -91,6 +94,8 @@ class Overlay:
         return index.without(self._gone_nodes) if self._gone_nodes else index
 
     def _combine(self, query: Query, stored: Any) -> Any:
+        if self._deleted and isinstance(query, Rehearse) and isinstance(stored, DryRun):
+            return self._without_defaults(query, stored)
         if not isinstance(query, Get | List) or not (query.kind in self._kinds or self._given.knows(query.kind)):
             return stored
         if isinstance(query, Get):
@@ -104,6 +109,19 @@ class Overlay:
         if known is None or known[0] is not stored:
             known = self._lists[query] = (stored, self._combine_lists(query, stored))
         return known[1]
+
+    def _without_defaults(self, query: Rehearse, dry_run: DryRun) -> DryRun:
+        """The real cluster answered, and filled in the Pod from objects that are deleted here."""
+        pod = dry_run.result
+        if isinstance(pod, Refusal):
+            return dry_run
+        sent, spec = orjson.loads(query.pod)["spec"], pod["spec"]
+        sources = {
+            "priorityClassName": (kinds.PRIORITY_CLASS, "", spec.get("priorityClassName")),
+            "imagePullSecrets": (kinds.SERVICE_ACCOUNT, query.namespace, spec.get("serviceAccountName")),
+        }
+        lost = {field for field, source in sources.items() if source in self._deleted and not sent.get(field)}
+        return dry_run._replace(result=pod | {"spec": {field: spec[field] for field in spec.keys() - lost}})
 
     def _combine_lists(self, query: List, stored: tuple[Json, ...] | Unknown) -> tuple[Json, ...] | Unknown:
         for kind, namespace, name in self._unknown:

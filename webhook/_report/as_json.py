@@ -17,6 +17,7 @@ def render(report: Report) -> str:
                 "path": dotted(verdict.finding.path),
                 "message": verdict.finding.message,
                 "fix": verdict.finding.advice,
+                **({"pods": judged.pods._asdict()} if judged.pods else {}),
             }
             for judged, verdict in report.verdicts()
         ],

@@ -6,7 +6,7 @@ from click import style
 
 from webhook._model.objects import dotted
 from webhook._model.wording import count, one_line
-from webhook._report.report import Entry, Place, Report
+from webhook._report.report import Entry, Place, PodCount, Report
 
 _ACTION_COLOURS = {"deny": "red", "warn": "yellow"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -32,6 +32,8 @@ def _blocks(judged: Entry) -> Iterator[str]:
         field = style(f" ({printable(dotted(finding.path))})", dim=True) if finding.path else ""
         lines = [f"{_prefix(judged.place(finding.path))}{action}: {style(subject, bold=True)}{field}"]
         lines.append(f"  {finding.check}: {printable(finding.message)}")
+        if judged.pods and verdict is judged.verdicts[0]:
+            lines.append(style(f"  {_state(judged.pods)}", fg="red" if judged.pods.is_short else None))
         lines += (style(f"  {printable(step)}", fg="green") for step in finding.advice.splitlines())
         yield "\n".join(lines)
     if judged.diff:
@@ -39,6 +41,14 @@ def _blocks(judged: Entry) -> Iterator[str]:
         lines += (f"  {printable(change)}" for change in judged.changes)
         lines += (style(printable(line), fg=_DIFF_COLOURS.get(line[:1])) for line in judged.diff.splitlines())
         yield "\n".join(lines)
+
+
+def _state(pods: PodCount) -> str:
+    if pods.is_short:
+        return f"It is {'partly down' if pods.ready else 'down'} now: {pods}."
+    if pods.wanted > 1:
+        return f"All its {pods.wanted} Pods are running now."
+    return "Its Pod is running now." if pods.wanted else "It has no Pod now, and asks for none."
 
 
 def _prefix(place: Place | None) -> str:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from webhook._files.documents import Document
@@ -54,6 +54,20 @@ class Place(NamedTuple):
         return f"{self.source}:{self.line}" if self.line else self.source
 
 
+class PodCount(NamedTuple):
+    ready: int = 0
+    wanted: int = 0  # Those that exist, or those that are asked for if that is more.
+
+    @property
+    def is_short(self) -> bool:
+        return self.ready < self.wanted
+
+    def __str__(self) -> str:
+        if self.wanted == 1:
+            return f"its Pod is {'ready' if self.ready else 'not ready'}"
+        return f"{self.ready} of {self.wanted} Pods {'is' if self.ready == 1 else 'are'} ready"
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """One object, and what became of it."""
@@ -68,6 +82,7 @@ class Entry:
     rendered_from: str = ""  # The folder of its chart or overlay.
     notes: tuple[str, ...] = ()  # For its author, and about no fault of the Pod.
     is_skipped: bool = False  # Unchecked on purpose, as the webhook would leave it.
+    pods: PodCount | None = None  # How a stored workload is doing now.
 
     @property
     def title(self) -> str:
@@ -115,10 +130,6 @@ class Report:
             denials = count(len(spared), "more denial" if self.count("deny") else "denial")
             notes.append(f"The policy's mode is {modes}{where}. With enforce, there would be {denials}.")
         return notes
-
-    def apply_mode(self, mode: str) -> None:
-        """For entries that were all judged in one mode."""
-        self.entries = [replace(judged, mode=mode) for judged in self.entries]
 
     def exit_status(self, fail_on: str) -> int:
         if self.errors or self.failures:

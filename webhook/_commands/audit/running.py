@@ -1,40 +1,121 @@
-"""What runs in a cluster, read a page at a time."""
+"""What runs in a cluster. Each kind is read once, a page at a time, and only what will be judged is kept."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
-from webhook._cluster.api import Api
+from webhook._cluster.api import Api, ApiError
+from webhook._cluster.trim import trim
 from webhook._commands.batch import Progress
+from webhook._commands.ownership import identity, is_active, parent, pods_asked_for
 from webhook._model import kinds
-from webhook._model.objects import Json, annotations_of, condition, controller_of, dig, namespace_of
+from webhook._model.objects import Json, controller_of, dig, is_ready, namespace_of
+from webhook._model.shape import MalformedError
+from webhook._model.workload import Workload
+from webhook._policy.rules import custom_kinds
+from webhook._policy.schema import Policy
+from webhook._report.report import PodCount
+
+_LONGEST_CHAIN = 8  # Owner references can form a cycle.
 
 
-def top_level_workloads(api: Api, namespace: str, progress: Progress) -> list[Json]:
-    """Those under no other workload, less what has finished. An operator's like Pods count once."""
-    found: dict[object, Json] = {}
-    for kind in kinds.WORKLOADS:
-        for obj in active(api, kind, namespace, progress):
-            owner = controller_of(obj)
-            if owner and kinds.kind_of(owner.get("apiVersion"), owner.get("kind")) in kinds.WORKLOADS:
+@dataclass(slots=True)
+class Stored:
+    """A top-level workload."""
+
+    kind: kinds.Kind
+    raw: Json
+    # What a custom workload's controller has made of it, where its own templates do not show that.
+    parts: list[Json] = field(default_factory=list)
+    pods: PodCount = field(default_factory=PodCount)
+
+
+class Running:
+    def __init__(self, api: Api, policy: Policy, namespace: str, progress: Progress) -> None:
+        self._api, self._policy, self._namespace, self._progress = api, policy, namespace, progress
+        self._kept: dict[str, Stored] = {}
+        self._parents: dict[str, str] = {}
+        self._first_alike: dict[tuple[str, ...], str] = {}
+        self._pods: Counter[tuple[str, bool]] = Counter()  # By owner and readiness.
+        self.notes: list[str] = []
+
+    def read(self, pods: Iterable[Json] | None = None) -> list[Stored]:
+        """Less what has finished. An operator's like Pods count once. Give `pods` if they are listed anyway."""
+        for kind in kinds.WORKLOADS:
+            self._take(kind, pods if kind is kinds.POD and pods is not None else self._list(kind))
+        for kind in custom_kinds(self._policy):
+            try:
+                if self._api.version(kind):
+                    self._take(kind, self._list(kind))
+            except ApiError as error:
+                if error.status not in (403, 404) and error.status < 500:
+                    raise
+                if kind.is_optional:  # Whoever installed it may expect it to be judged.
+                    self.notes.append(f"Of {kind.plural}.{kind.group}, only what they own was judged: {error}")
+        return sorted(self._top_level(), key=lambda stored: namespace_of(stored.raw))
+
+    def top_of(self, pod: Json) -> Stored | None:
+        """None for a Pod whose owner has gone or finished."""
+        return self._top(self._counted_under(pod))
+
+    def _list(self, kind: kinds.Kind) -> Iterator[Json]:
+        return listed(self._api, kind, self._namespace, self._progress)
+
+    def _take(self, kind: kinds.Kind, objects: Iterable[Json]) -> None:
+        for obj in filter(is_active, objects):
+            own, above = identity(obj), parent(obj)
+            if above and kind is not kinds.POD and dig(obj, "spec", "replicas") == 0 and _is_a_revision(kind):
                 continue
-            if owner and kind is kinds.REPLICA_SET and dig(obj, "spec", "replicas") == 0:
-                continue  # An earlier revision, kept by a controller such as Argo Rollouts.
-            found.setdefault(
-                (owner["uid"], *likeness(obj)) if owner and kind is kinds.POD else obj["metadata"]["uid"], obj
-            )
-    return sorted(found.values(), key=namespace_of)
+            is_kept = not _has_built_in_owner(obj)
+            if kind is kinds.POD:
+                counted_under = self._counted_under(obj)
+                self._pods[counted_under, is_ready(obj)] += 1
+                is_kept = counted_under == own
+            if above and (is_kept or kind is not kinds.POD):
+                self._parents[own] = above
+            if is_kept:
+                # Half of an object's size.
+                obj["metadata"]["managedFields"] = trim(kind, obj)["metadata"].get("managedFields") or []
+                self._kept[own] = Stored(kind, obj)
+
+    def _counted_under(self, pod: Json) -> str:
+        above = parent(pod)
+        if above is None:
+            return identity(pod)
+        if _has_built_in_owner(pod):
+            return above
+        return self._first_alike.setdefault((above, *likeness(pod)), identity(pod))
+
+    def _top(self, key: str) -> Stored | None:
+        top = self._kept.get(key)
+        for _ in range(_LONGEST_CHAIN):
+            key = self._parents.get(key, "")
+            top = self._kept.get(key, top)
+        return top
+
+    def _top_level(self) -> list[Stored]:
+        found = []
+        for key, stored in self._kept.items():
+            top = self._top(key)
+            if top is None or top is stored or self._top(identity(top.raw)) is not top:
+                found.append(stored)
+            elif not (top.kind.verbatim and (workload := _read(top)) and workload.templates):
+                top.parts.append(stored.raw)
+        for (key, are_ready), number in self._pods.items():
+            if top := self._top(key):
+                top.pods = PodCount(top.pods.ready + number * are_ready, top.pods.wanted + number)
+        for stored in found:
+            asked_for = pods_asked_for(workload) if (workload := _read(stored)) else 0
+            stored.pods = stored.pods._replace(wanted=max(stored.pods.wanted, asked_for))
+        return found
 
 
-def active(api: Api, kind: kinds.Kind, namespace: str, progress: Progress) -> Iterator[Json]:
-    """Less what has finished or is on its way out, and less mirror Pods."""
+def listed(api: Api, kind: kinds.Kind, namespace: str, progress: Progress) -> Iterator[Json]:
     seen = 0
     for page in api.pages(kind, namespace, timeout=60):
         seen += len(page["items"])
         progress(f"Reading {kind.plural}", seen, None if page["metadata"].get("continue") else seen)
-        for obj in page["items"]:
-            for entry in obj["metadata"].get("managedFields") or ():
-                entry.pop("fieldsV1", None)  # Half of an object's size.
-            if not _is_over(obj):
-                yield obj
+        yield from page["items"]
 
 
 def likeness(pod: Json) -> tuple[str, ...]:
@@ -45,10 +126,17 @@ def likeness(pod: Json) -> tuple[str, ...]:
     return (*images, *filter(None, claims))
 
 
-def _is_over(obj: Json) -> bool:
-    return bool(
-        dig(obj, "metadata", "deletionTimestamp")
-        or "kubernetes.io/config.mirror" in annotations_of(obj)
-        or dig(obj, "status", "phase") in ("Succeeded", "Failed")
-        or any(condition(obj, end).get("status") == "True" for end in ("Complete", "Failed"))
-    )
+def _has_built_in_owner(obj: Json) -> bool:
+    owner = controller_of(obj)
+    return owner is not None and kinds.kind_of(owner.get("apiVersion"), owner.get("kind")) in kinds.WORKLOADS
+
+
+def _is_a_revision(kind: kinds.Kind) -> bool:
+    return kind in (kinds.REPLICA_SET, kinds.REPLICATION_CONTROLLER)
+
+
+def _read(stored: Stored) -> Workload | None:
+    try:
+        return Workload(stored.kind, stored.raw)
+    except MalformedError:  # Judging it will say so.
+        return None

@@ -1,34 +1,84 @@
 """`willrun audit`: would what runs now come back, if its Pods were restarted?"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
-from webhook._cluster.api import Api
-from webhook._commands.audit.running import top_level_workloads
+from webhook._commands.audit.running import Running, Stored
 from webhook._commands.batch import Progress, deadline, reasons_unchecked, side_by_side
+from webhook._engine.decisions import Judgement
 from webhook._engine.engine import Engine
-from webhook._model.objects import Json
+from webhook._model.findings import Verdict
+from webhook._model.objects import Json, name_of
 from webhook._model.request import Operation, Request
 from webhook._model.shape import MalformedError
 from webhook._report.report import Entry, Report, Subject
 
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
-def audit_workloads(api: Api, engine: Engine, namespace: str, progress: Progress) -> Report:
-    report = Report(judge_stored(engine, top_level_workloads(api, namespace, progress), progress))
+
+def audit_workloads(running: Running, engine: Engine, namespace: str, progress: Progress) -> Report:
+    entries = judge_each(partial(judge_stored, engine), running.read(), progress)
+    report = Report(most_urgent_first(entries), gaps=running.notes)
     if not report.entries:
         report.notes.append(f"No workload was found in {f'namespace {namespace}' if namespace else 'the cluster'}.")
     return report
 
 
-def judge_stored(engine: Engine, workloads: Sequence[Json], progress: Progress) -> list[Entry]:
-    def judge(obj: Json) -> Entry:
-        try:
-            judgement = engine.validate(Request(Operation.AUDIT, obj), deadline())
-        except MalformedError as error:  # The API server stored it, so the fault is ours.
-            return Entry(Subject.of(obj), unchecked=(f"willrun cannot read it: {error}",))
-        return Entry(Subject.of(obj), tuple(judgement.verdicts), reasons_unchecked(judgement))
-
-    judged: list[Entry] = []
+def judge_each(judge: Callable[[_In], _Out], workloads: Sequence[_In], progress: Progress) -> list[_Out]:
+    judged: list[_Out] = []
     for one in side_by_side(judge, workloads):
         judged.append(one)
         progress("Judging workloads", len(judged), len(workloads))
     return judged
+
+
+def most_urgent_first(entries: Iterable[Entry]) -> list[Entry]:
+    """What has no ready Pod, then what lacks some, then the rest."""
+    return sorted(entries, key=lambda entry: bool(entry.pods.ready) if entry.pods and entry.pods.is_short else 2)
+
+
+def judge_stored(engine: Engine, stored: Stored, *, heeds_bypasses: bool = True) -> Entry:
+    def judge(obj: Json) -> Judgement:
+        return engine.validate(Request(Operation.AUDIT, obj, heeds_bypasses=heeds_bypasses), deadline())
+
+    subject = Subject.of(stored.raw)
+    try:
+        own = judge(stored.raw)
+        bypasses = own.bypasses if heeds_bypasses else ()
+        is_skipped = any(not bypass.checks for bypass in bypasses)
+        parts = [] if is_skipped else [(part, judge(part)) for part in stored.parts]
+    except MalformedError as error:  # Only a custom kind can be stored so. Otherwise the fault is ours.
+        return Entry(subject, unchecked=(f"willrun cannot read it: {error}",))
+
+    verdicts = own.verdicts
+    spared = {check: bypass.type for bypass in bypasses for check in bypass.checks}
+    for part, judgement in parts:
+        for verdict in judgement.verdicts:
+            how = next((how for check, how in spared.items() if check is verdict.finding.check), None)
+            if how != "exemption":
+                _add_once(verdicts, replace(verdict, action="warn") if how else verdict, part)
+    unchecked = (reason for judgement in (own, *(one for _, one in parts)) for reason in reasons_unchecked(judgement))
+    return Entry(
+        subject,
+        tuple(verdicts),
+        tuple(dict.fromkeys(unchecked)),
+        mode=own.policy.mode,
+        notes=own.notes,
+        is_skipped=is_skipped,
+        pods=stored.pods,
+    )
+
+
+def _add_once(verdicts: list[Verdict], verdict: Verdict, part: Json) -> None:
+    """A fault that the custom workload's own template has too is told there, where it can be fixed."""
+    finding = verdict.finding
+    for position, known in enumerate(verdicts):
+        if (known.finding.check, known.finding.subject) == (finding.check, finding.subject):
+            if verdict.action == "deny":
+                verdicts[position] = replace(known, action="deny")
+            return
+    message = f"In its {part['kind']} {name_of(part)}: {finding.message}"
+    verdicts.append(replace(verdict, finding=replace(finding, path=(), message=message)))

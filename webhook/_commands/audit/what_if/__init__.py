@@ -1,0 +1,1 @@
+"""`willrun audit --drain`, `--taint` and `--without`: what a change would newly break."""

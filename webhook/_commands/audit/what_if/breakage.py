@@ -1,0 +1,225 @@
+"""Judging each workload with and without the change, and keeping the difference."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from webhook._checks.placement.unschedulable import PLACEMENT
+from webhook._cluster.api import Api
+from webhook._commands.audit.running import Running, Stored, likeness
+from webhook._commands.audit.stored_workloads import judge_each, judge_stored, most_urgent_first
+from webhook._commands.audit.what_if.change import Change
+from webhook._commands.audit.what_if.displaced import Displaced
+from webhook._commands.audit.what_if.evictions import judge_budgets
+from webhook._commands.audit.what_if.room import Need, read_need
+from webhook._commands.batch import Progress, deadline
+from webhook._commands.ownership import identity, parent
+from webhook._commands.sources import Sources
+from webhook._engine.engine import Engine
+from webhook._model.edits import Edit
+from webhook._model.findings import CheckId, Finding, PassingId, Verdict
+from webhook._model.image_facts import ImageSource
+from webhook._model.kinds import DAEMON_SET, DISRUPTION_BUDGET, POD
+from webhook._model.knowledge import Unknown
+from webhook._model.objects import Json, Path, dig, is_ready, name_of, namespace_of
+from webhook._model.quantity import format_quantity
+from webhook._model.wording import count, listing
+from webhook._placement.taints import toleration_for
+from webhook._report.report import Entry, Report, Subject
+
+
+class WhatIf:
+    """A bypass spares a workload from denials, but not from a change, so none is heeded."""
+
+    def __init__(self, api: Api, sources: Sources, images: ImageSource, change: Change, progress: Progress) -> None:
+        self._api, self._change, self._progress = api, change, progress
+        self._cluster = change.applied_to(sources.cluster)
+        self._before = Engine(sources.cluster, images, lambda: sources.policy, sources.own_namespace)
+        self._after = Engine(self._cluster, images, lambda: change.policy, sources.own_namespace)
+        self._displaced = Displaced(change)
+        self._entries: dict[Subject, Entry] = {}
+        self._report = Report()
+
+    def judge(self, namespace: str) -> Report:
+        change, displaced, report = self._change, self._displaced, self._report
+        namespace = namespace or change.only_namespace
+        running = Running(self._api, change.policy, namespace, self._progress)
+        changes_nodes = change.gone_nodes or change.tainted
+        workloads = running.read(displaced.read(self._api, namespace, self._progress) if changes_nodes else None)
+        report.gaps += running.notes
+
+        leaving = set(map(identity, (*displaced.moving, *displaced.bare)))
+        workloads = [
+            replace(stored, parts=[part for part in stored.parts if identity(part) not in leaving])
+            for stored in workloads
+        ]
+        templates = [stored for stored in workloads if identity(stored.raw) not in leaving]
+        for entry in judge_each(self._judge_template, templates, self._progress):
+            self._entries[entry.subject] = entry
+        self._judge_moving(running)
+        self._judge_daemons(running)
+
+        shown = [pod for pod in (*displaced.moving, *displaced.bare) if namespace in ("", namespace_of(pod))]
+        if change.drained:
+            drained = [pod for pod in shown if pod["spec"]["nodeName"] in change.drained]
+            report.entries += judge_budgets(list(self._api.items(DISRUPTION_BUDGET, namespace)), drained)
+        report.entries += most_urgent_first(self._entries.values())
+        report.notes += self._notes(shown)
+        return report
+
+    def _judge_template(self, stored: Stored) -> Entry:
+        after = judge_stored(self._after, stored, heeds_bypasses=False)
+        verdicts = self._new_among(after, stored) if after.verdicts else []
+        if stored.kind.name == DAEMON_SET.name:  # It asks for no Pod on a node that it cannot use.
+            verdicts = [verdict for verdict in verdicts if verdict.finding.subject != PLACEMENT]
+        return Entry(after.subject, tuple(map(self._reworded, verdicts)), after.unchecked, pods=stored.pods)
+
+    def _new_among(self, after: Entry, stored: Stored) -> list[Verdict]:
+        before = judge_stored(self._before, stored, heeds_bypasses=False)
+        was_proven = {_fault(verdict): verdict.finding.proven for verdict in before.verdicts}
+        return [
+            verdict
+            for verdict in after.verdicts
+            if _fault(verdict) not in was_proven or (verdict.finding.proven and not was_proven[_fault(verdict)])
+        ]
+
+    def _judge_moving(self, running: Running) -> None:
+        """Pods and not templates, since each Pod of a StatefulSet is tied to its own volume."""
+        groups: defaultdict[object, list[Json]] = defaultdict(list)
+        for pod in self._displaced.moving:
+            groups[parent(pod), *likeness(pod)].append(pod)
+        owned = [(running.top_of(pods[0]), pods) for pods in groups.values()]
+        shown = [(top, pods) for top, pods in owned if top]
+        from_templates = {subject: set(map(_fault, entry.verdicts)) for subject, entry in self._entries.items()}
+        for (top, _), entry in zip(shown, judge_each(self._judge_pods, shown, self._progress), strict=True):
+            told = from_templates.get(Subject.of(top.raw), set())
+            self._add(top, (verdict for verdict in entry.verdicts if _fault(verdict) not in told), entry.unchecked)
+        if owned:
+            self._judge_room(owned)
+
+    def _judge_pods(self, group: tuple[Stored, list[Json]]) -> Entry:
+        top, pods = group
+        stored = Stored(POD, _replacement(pods[0], top))
+        after = judge_stored(self._after, stored, heeds_bypasses=False)
+        new = self._new_among(after, stored) if after.verdicts else []
+        verdicts = list(map(self._reworded, new))
+        if any(is_ready(pod) and self._displaced.is_evicted(pod) for pod in pods):
+            # The fault is old, and yet it is the eviction that takes the workload down.
+            verdicts += (
+                _prefixed(verdict, "Once evicted, it would not start again.")
+                for verdict in after.verdicts
+                if verdict not in new and not verdict.finding.advisory
+            )
+        return replace(after, verdicts=tuple(_on_owner(verdict, top) for verdict in verdicts))
+
+    def _judge_room(self, groups: list[tuple[Stored | None, list[Json]]]) -> None:
+        index, room = self._cluster.nodes(), self._displaced.room
+        if room is None or isinstance(index, Unknown):
+            self._report.gaps.append("Free room was not judged, since that takes every node and every Pod.")
+            return
+        moving: list[tuple[Json, Need]] = []
+        tops: dict[str, Stored] = {}
+        for top, pods in groups:
+            facts, pod = self._after.facts(deadline(), strict=False), _replacement(pods[0], top)
+            need = facts.settle(partial(read_need, pod, index, facts, self._change.policy))
+            if isinstance(need, Unknown):
+                self._report.gaps.append(f"No room was sought for {name_of(pod)}: {need.detail}.")
+            elif need.nodes or not index.all:  # Otherwise a placement check has said why.
+                moving += ((one, need) for one in pods)
+                tops |= {identity(one): top for one in pods if top}
+        stuck: defaultdict[str, list[tuple[Stored, Need]]] = defaultdict(list)
+        for pod, need in room.left_over(moving, index):
+            if top := tops.get(identity(pod)):
+                stuck[identity(top.raw)].append((top, need))
+        for (top, need), *others in stuck.values():
+            self._add(top, [_no_room(top, need, 1 + len(others))])
+
+    def _judge_daemons(self, running: Running) -> None:
+        by_owner: defaultdict[str | None, list[Json]] = defaultdict(list)
+        for pod in self._displaced.daemons:
+            by_owner[parent(pod)].append(pod)
+        for pods in by_owner.values():
+            if top := running.top_of(pods[0]):
+                taints, path = self._change.taints_against(pods[0]), (*_template_path(top), "spec", "tolerations")
+                when = "at once" if self._displaced.is_evicted(pods[0]) else "at its next restart"
+                fact = f"It does not tolerate {listing(map(str, taints))}, and would leave {count(len(pods), 'node')}"
+                fix = tuple(Edit("Add to", path, toleration_for(taint)) for taint in taints)
+                self._add(top, [Verdict(Finding(CheckId.UNTOLERATED_TAINT, path, f"{fact} {when}.", fix), "warn")])
+
+    def _add(self, top: Stored, verdicts: Iterable[Verdict], unchecked: Iterable[str] = ()) -> None:
+        subject = Subject.of(top.raw)
+        entry = self._entries.get(subject, Entry(subject, pods=top.pods))
+        self._entries[subject] = replace(
+            entry,
+            verdicts=tuple(dict.fromkeys((*entry.verdicts, *verdicts))),
+            unchecked=tuple(dict.fromkeys((*entry.unchecked, *unchecked))),
+        )
+
+    def _reworded(self, verdict: Verdict) -> Verdict:
+        """The checks speak of the cluster as it is, and this one is yet to come."""
+        finding, change = verdict.finding, self._change
+        if finding.subject == PLACEMENT and change.drained:
+            fix = ("Add a node that can take it before the drain, or:", *finding.steps)
+            verdict = replace(verdict, finding=replace(finding, fix=fix))
+            return _prefixed(verdict, "It has nowhere to go without the drained nodes.")
+        if finding.check is CheckId.MISSING_REFERENCE and any(
+            finding.subject == f"{kind.name} {name}" for kind, _, name in change.deleted
+        ):
+            fact, keep = f"A new Pod would not start without {finding.subject}.", f"Keep {finding.subject}"
+            return replace(verdict, finding=replace(finding, message=fact, fix=f"{keep}, or stop using it first."))
+        return _prefixed(verdict, "After the change:")
+
+    def _notes(self, pods: list[Json]) -> Iterator[str]:
+        change, steps = self._change, listing(self._change.steps, 10)
+        evicted = [pod for pod in pods if self._displaced.is_evicted(pod)]
+        yield f"{steps[0].upper()}{steps[1:]} evicts {count(len(evicted), 'Pod') if evicted else 'no Pod'}."
+        if len(pods) > len(evicted):
+            yield f"{count(len(pods) - len(evicted), 'Pod')} would have to move at the next restart."
+        if change.gone_nodes and not isinstance(left := self._cluster.nodes(), Unknown) and not left.all:
+            yield "That is every node."
+        if bare := [f"{namespace_of(pod)}/{name_of(pod)}" for pod in pods if not parent(pod)]:
+            drain = "; kubectl drain stops there without --force" if change.drained else ""
+            yield f"Nothing would replace {listing(bare, 10)}{drain}."
+        layers = (change.policy, *change.policy.overrides)
+        if off := sorted({check for layer in layers for check, action in layer.checks.items() if action == "off"}):
+            yield f"The policy turns off {listing(off, 10)}, which a what-if does not run either."
+
+
+def _fault(verdict: Verdict) -> tuple[str, str]:
+    """One reason why a Pod cannot be placed may hide another, so they count as one."""
+    finding = verdict.finding
+    return ("" if finding.subject == PLACEMENT else finding.check), finding.subject
+
+
+def _no_room(top: Stored, need: Need, pods: int) -> Verdict:
+    asks = listing(f"{format_quantity(name, amount)} {name}" for name, amount in need.requests.items())
+    unless = f", unless {need.unseen} adds nodes" if need.unseen else ""
+    fact = f"{count(pods, 'Pod')} would stay Pending for lack of free room on the nodes that remain{unless}."
+    fact += f" {'Each' if pods > 1 else 'It'} requests {asks}." if asks else ""
+    fix = "Add nodes first, or take fewer away at a time."
+    finding = Finding(PassingId.NO_ROOM, (*_template_path(top), "spec"), fact, fix, proven=not need.unseen)
+    return Verdict(finding, "deny" if finding.proven else "warn")
+
+
+def _replacement(pod: Json, top: Stored | None) -> Json:
+    """Bound to no node, unless its template names one."""
+    path = _template_path(top) if top else ()
+    node = dig(top.raw, *map(str, path), "spec", "nodeName") if top and path else None
+    return pod | {"spec": pod["spec"] | {"nodeName": node}}
+
+
+def _prefixed(verdict: Verdict, words: str) -> Verdict:
+    return replace(verdict, finding=replace(verdict.finding, message=f"{words} {verdict.finding.message}"))
+
+
+def _on_owner(verdict: Verdict, top: Stored) -> Verdict:
+    finding, prefix = verdict.finding, _template_path(top)
+    fix = tuple(replace(step, path=(*prefix, *step.path)) if isinstance(step, Edit) else step for step in finding.steps)
+    return replace(verdict, finding=replace(finding, path=(*prefix, *finding.path), fix=fix))
+
+
+def _template_path(top: Stored) -> Path:
+    """Empty where a Pod does not show which of several templates it came from."""
+    first, *others = top.kind.templates
+    return () if others or "*" in first.path else first.path

@@ -1,0 +1,57 @@
+"""What stored objects say of their owners, of their end, and of how many Pods they ask for."""
+
+from webhook._model import kinds
+from webhook._model.objects import Json, annotations_of, condition, controller_of, dig, labels_of, name_of, namespace_of
+from webhook._model.workload import Workload
+
+KNATIVE_SERVICE_LABEL = "serving.knative.dev/service"
+_KNATIVE = "serving.knative.dev/"
+
+
+def identity(obj: Json) -> str:
+    """What `parent` gives for the objects that this one controls."""
+    if obj["kind"] == "Service" and obj["apiVersion"].startswith(_KNATIVE):
+        return f"{namespace_of(obj)}/{name_of(obj)}"
+    return str(obj["metadata"]["uid"])
+
+
+def parent(obj: Json) -> str | None:
+    """Two kinds that we do not read stand between a Knative Service and its Deployments, so those go by a label."""
+    owner = controller_of(obj)
+    if owner and owner["apiVersion"].startswith(_KNATIVE) and KNATIVE_SERVICE_LABEL in labels_of(obj):
+        return f"{namespace_of(obj)}/{labels_of(obj)[KNATIVE_SERVICE_LABEL]}"
+    return owner["uid"] if owner else None
+
+
+def ending(obj: Json) -> str | None:
+    """Succeeded or Failed, for a Pod or any kind of job that has finished."""
+    phase = dig(obj, "status", "phase")
+    if obj["kind"] == kinds.POD.name:
+        return phase if phase in ("Succeeded", "Failed") else None
+    if "Job" not in obj["kind"]:  # An Argo Rollout that serves traffic is Completed too.
+        return None
+    for word in ("Failed", "Complete", "Completed", "Succeeded"):
+        if condition(obj, word).get("status") == "True" or dig(obj, "status", "state", "phase") == word:
+            return "Failed" if word == "Failed" else "Succeeded"
+    return None
+
+
+def is_active(obj: Json) -> bool:
+    """Neither finished, nor on its way out, nor a mirror Pod."""
+    return not (
+        dig(obj, "metadata", "deletionTimestamp") or "kubernetes.io/config.mirror" in annotations_of(obj) or ending(obj)
+    )
+
+
+def pods_asked_for(workload: Workload) -> int:
+    """The fewest that should exist now. That is 0 where only its controller knows."""
+    if workload.is_suspended or workload.runs_elsewhere:
+        return 0
+    if workload.kind in (kinds.POD, kinds.JOB):
+        return int(workload.spec.get("parallelism") != 0)
+    if workload.kind.name == kinds.DAEMON_SET.name:
+        return dig(workload.raw, "status", "desiredNumberScheduled") or 0
+    if not any(where.replicas for where in workload.kind.templates):
+        return 0
+    own = workload.spec.get("replicas")
+    return max((template.replicas for template in workload.templates), default=own if type(own) is int else 0)
