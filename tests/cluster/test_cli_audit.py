@@ -215,7 +215,9 @@ def test_bypasses_are_listed_with_what_they_hide(cluster, audit, image, policy_f
     cluster.patch("Namespace", cluster.namespace, {"metadata": {"labels": skip}})
     text = audit(*args, "-o", "text").stdout
     print(text)
-    assert "exemptions[0], for no-matching-node\n  Reason: the pool comes on Monday\n  Hides a denial of CronJob" in text
+    assert (
+        "exemptions[0], for no-matching-node\n  Reason: the pool comes on Monday\n  Hides a denial of CronJob" in text
+    )
     assert "It expired on 2020-01-01." in text
     assert f"Skip label on Namespace {cluster.namespace}\n  Hides" in text
     assert text.endswith("Found 8 bypasses, with 4 hiding a finding now.\n")
@@ -371,7 +373,9 @@ def stuck_after_a_restart(cluster, pods_of, spare=""):
 def test_a_change_to_nodes_is_predicted_as_it_turns_out(cluster, audit, image, more_nodes, change):
     def deployment(name, nodes, cpu, replicas=1, **fields):
         asks = {"resources": {"requests": {"cpu": cpu}}}
-        return objects.workload("Deployment", name, image.name, replicas=replicas, container=asks, affinity=on(*nodes), **fields)
+        return objects.workload(
+            "Deployment", name, image.name, replicas=replicas, container=asks, affinity=on(*nodes), **fields
+        )
 
     more_nodes(going=16, roomy=4, tight=2, cordoned=16)
     cluster.patch("Node", "cordoned", {"spec": {"unschedulable": True}})
@@ -431,7 +435,10 @@ def test_a_deletion_is_predicted_as_it_turns_out(cluster, audit, image):
     bound_pods(cluster, len(workloads))
 
     result = audit("--without", "sa/robot", "PriorityClass/usual", "--without", "pvc/data", by=cluster)
-    assert findings(result, "name", "message")[0] == ("account", "A new Pod would not start without ServiceAccount robot.")
+    assert findings(result, "name", "message")[0] == (
+        "account",
+        "A new Pod would not start without ServiceAccount robot.",
+    )
     assert (result.exit_code, audit("--without", "sa/robot", "--fail-on=deny").exit_code) == (1, 0)
 
     cluster.kubectl("delete", "--wait=false", "sa/robot", "PriorityClass/usual", "pvc/data")
@@ -439,7 +446,9 @@ def test_a_deletion_is_predicted_as_it_turns_out(cluster, audit, image):
     assert stuck == {name for (name,) in findings(result, "name")} == {"account", "class", "claim"}
 
 
-def test_an_eviction_makes_an_old_fault_an_outage_and_a_daemon_set_is_told_of_a_taint(cluster, audit, image, more_nodes):
+def test_an_eviction_makes_an_old_fault_an_outage_and_a_daemon_set_is_told_of_a_taint(
+    cluster, audit, image, more_nodes
+):
     more_nodes(going=4, staying=4)
     lost = {"container": {"envFrom": [{"secretRef": {"name": "lost"}}]}, "affinity": on("going", "staying")}
     cluster.apply([objects.workload("Deployment", name, image.name, **lost) for name in ("running", "down")])
@@ -451,7 +460,9 @@ def test_an_eviction_makes_an_old_fault_an_outage_and_a_daemon_set_is_told_of_a_
         return dict(findings(audit("--taint", f"team:{effect}", "--nodes", "what-if=going"), "name", "message"))
 
     assert ask("PreferNoSchedule") == {}
-    assert ask("NoSchedule") == {"agent": "It does not tolerate team:NoSchedule, and would leave 1 node at its next restart."}
+    assert ask("NoSchedule") == {
+        "agent": "It does not tolerate team:NoSchedule, and would leave 1 node at its next restart."
+    }
     evicting = ask("NoExecute")
     assert evicting.keys() == {"agent", "running"}
     assert evicting["running"].startswith("Once evicted, it would not start again. Secret lost does not exist")

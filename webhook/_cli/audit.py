@@ -30,9 +30,13 @@ def _duration(text: str) -> timedelta:
 @click.option("-n", "--namespace", metavar="NS", default="", help="The namespace to judge. Default: all.")
 @click.option("--drain", metavar="SELECTOR", help="Say what would stand in the way of draining these nodes.")
 @click.option("--without", metavar="KIND/NAME", multiple=True, help="Say what deleting this object would break.")
-@click.option("--taint", metavar="KEY[=VALUE]:EFFECT", multiple=True, help="Say what this taint on --nodes would break.")
+@click.option(
+    "--taint", metavar="KEY[=VALUE]:EFFECT", multiple=True, help="Say what this taint on --nodes would break."
+)
 @click.option("--nodes", metavar="SELECTOR", help="The nodes that --taint would go on.")
-@click.option("--bypasses", is_flag=True, help="List skip labels, allow annotations and exemptions, and what they hide.")
+@click.option(
+    "--bypasses", is_flag=True, help="List skip labels, allow annotations and exemptions, and what they hide."
+)
 @click.option("--report", is_flag=True, help="Write the findings as Events and as OpenReports reports.")
 @click.option("--unstick", is_flag=True, help="Delete the Pod that holds each stuck StatefulSet, where that cures it.")
 @click.option(

@@ -1,8 +1,25 @@
-"""What stored objects say of their owners, of their end, and of how many Pods they ask for."""
+"""How stored workloads and their Pods belong together: who owns what, what has ended, and what is asked for."""
 
+from dataclasses import replace
+
+from webhook._facts.nodes import as_scheduled
 from webhook._model import kinds
-from webhook._model.objects import Json, annotations_of, condition, controller_of, dig, labels_of, name_of, namespace_of
+from webhook._model.edits import Edit
+from webhook._model.findings import Finding
+from webhook._model.objects import (
+    Json,
+    Path,
+    annotations_of,
+    condition,
+    controller_of,
+    dig,
+    labels_of,
+    name_of,
+    namespace_of,
+)
+from webhook._model.quantity import Amounts
 from webhook._model.workload import Workload
+from webhook._placement.resources import read_resources
 
 KNATIVE_SERVICE_LABEL = "serving.knative.dev/service"
 _KNATIVE = "serving.knative.dev/"
@@ -55,3 +72,29 @@ def pods_asked_for(workload: Workload) -> int:
         return 0
     own = workload.spec.get("replicas")
     return max((template.replicas for template in workload.templates), default=own if type(own) is int else 0)
+
+
+def requests_of(pod: Json) -> Amounts:
+    template = Workload(kinds.POD, pod).template
+    resources = read_resources(template, (), template.overhead)
+    return {
+        name: amount for name, amount in as_scheduled(resources.with_overhead(resources.requests())).items() if amount
+    }
+
+
+def as_in_template(finding: Finding, pod: Json, workload: Workload) -> Finding:
+    """A finding on a Pod, with its paths moved to where they can be edited. Those that have no such place stay."""
+    if workload.kind is kinds.POD or len(workload.templates) != 1:
+        return finding
+    template = workload.template
+    own = {container.name: container.path for container in template.containers}
+
+    def moved(path: Path) -> Path:
+        match path:
+            case ("spec", "containers" | "initContainers" as group, int(position), *rest):
+                name = pod["spec"][group][position]["name"]
+                return (*own[name], *rest) if name in own else path
+        return (*template.path, *path) if path else path
+
+    fix = tuple(replace(step, path=moved(step.path)) if isinstance(step, Edit) else step for step in finding.steps)
+    return replace(finding, path=moved(finding.path), fix=fix)

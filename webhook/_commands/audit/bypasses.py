@@ -54,7 +54,9 @@ def _standing(api: Api, policy: Policy, namespace: str) -> Iterator[Listed]:
     for position, entry in enumerate(policy.exemptions):
         yield Listed("exemption", f"exemptions[{position}]", "", entry.checks, entry.reason, _remark(entry))
     if namespace:
-        labelled = [one for one in [api.get(NAMESPACE, "", namespace)] if one and labels_of(one).get(SKIP_LABEL) == "true"]
+        labelled = [
+            one for one in [api.get(NAMESPACE, "", namespace)] if one and labels_of(one).get(SKIP_LABEL) == "true"
+        ]
     else:
         pages = api.pages(NAMESPACE, query={"labelSelector": f"{SKIP_LABEL}=true"}, accept=METADATA_ONLY)
         labelled = [one for page in pages for one in page["items"]]

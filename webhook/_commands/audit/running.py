@@ -29,6 +29,12 @@ class Stored:
     parts: list[Json] = field(default_factory=list)
     pods: PodCount = field(default_factory=PodCount)
 
+    def workload(self) -> Workload | None:
+        try:
+            return Workload(self.kind, self.raw)
+        except MalformedError:  # Judging it will say so.
+            return None
+
 
 class Running:
     def __init__(self, api: Api, policy: Policy, namespace: str, progress: Progress) -> None:
@@ -99,13 +105,13 @@ class Running:
             top = self._top(key)
             if top is None or top is stored or self._top(identity(top.raw)) is not top:
                 found.append(stored)
-            elif not (top.kind.verbatim and (workload := _read(top)) and workload.templates):
+            elif not (top.kind.verbatim and (workload := top.workload()) and workload.templates):
                 top.parts.append(stored.raw)
         for (key, are_ready), number in self._pods.items():
             if top := self._top(key):
                 top.pods = PodCount(top.pods.ready + number * are_ready, top.pods.wanted + number)
         for stored in found:
-            asked_for = pods_asked_for(workload) if (workload := _read(stored)) else 0
+            asked_for = pods_asked_for(workload) if (workload := stored.workload()) else 0
             stored.pods = stored.pods._replace(wanted=max(stored.pods.wanted, asked_for))
         return found
 
@@ -133,10 +139,3 @@ def _has_built_in_owner(obj: Json) -> bool:
 
 def _is_a_revision(kind: kinds.Kind) -> bool:
     return kind in (kinds.REPLICA_SET, kinds.REPLICATION_CONTROLLER)
-
-
-def _read(stored: Stored) -> Workload | None:
-    try:
-        return Workload(stored.kind, stored.raw)
-    except MalformedError:  # Judging it will say so.
-        return None

@@ -14,7 +14,7 @@ from webhook._commands.audit.what_if.displaced import Displaced
 from webhook._commands.audit.what_if.evictions import judge_budgets
 from webhook._commands.audit.what_if.room import Need, read_need
 from webhook._commands.batch import Progress, deadline
-from webhook._commands.ownership import identity, parent
+from webhook._commands.ownership import as_in_template, identity, parent
 from webhook._commands.sources import Sources
 from webhook._engine.engine import Engine
 from webhook._model.edits import Edit
@@ -111,7 +111,9 @@ class WhatIf:
                 for verdict in after.verdicts
                 if verdict not in new and not verdict.finding.advisory
             )
-        return replace(after, verdicts=tuple(_on_owner(verdict, top) for verdict in verdicts))
+        if owner := top.workload():
+            verdicts = [replace(one, finding=as_in_template(one.finding, pods[0], owner)) for one in verdicts]
+        return replace(after, verdicts=tuple(verdicts))
 
     def _judge_room(self, groups: list[tuple[Stored | None, list[Json]]]) -> None:
         index, room = self._cluster.nodes(), self._displaced.room
@@ -168,7 +170,7 @@ class WhatIf:
         ):
             fact, keep = f"A new Pod would not start without {finding.subject}.", f"Keep {finding.subject}"
             return replace(verdict, finding=replace(finding, message=fact, fix=f"{keep}, or stop using it first."))
-        return _prefixed(verdict, "After the change:")
+        return _prefixed(verdict, "The change would break it.")
 
     def _notes(self, pods: list[Json]) -> Iterator[str]:
         change, steps = self._change, listing(self._change.steps, 10)
@@ -181,8 +183,8 @@ class WhatIf:
         if bare := [f"{namespace_of(pod)}/{name_of(pod)}" for pod in pods if not parent(pod)]:
             drain = "; kubectl drain stops there without --force" if change.drained else ""
             yield f"Nothing would replace {listing(bare, 10)}{drain}."
-        layers = (change.policy, *change.policy.overrides)
-        if off := sorted({check for layer in layers for check, action in layer.checks.items() if action == "off"}):
+        layers = (change.policy.checks, *(override.checks for override in change.policy.overrides))
+        if off := sorted({check for layer in layers for check, action in layer.items() if action == "off"}):
             yield f"The policy turns off {listing(off, 10)}, which a what-if does not run either."
 
 
@@ -211,12 +213,6 @@ def _replacement(pod: Json, top: Stored | None) -> Json:
 
 def _prefixed(verdict: Verdict, words: str) -> Verdict:
     return replace(verdict, finding=replace(verdict.finding, message=f"{words} {verdict.finding.message}"))
-
-
-def _on_owner(verdict: Verdict, top: Stored) -> Verdict:
-    finding, prefix = verdict.finding, _template_path(top)
-    fix = tuple(replace(step, path=(*prefix, *step.path)) if isinstance(step, Edit) else step for step in finding.steps)
-    return replace(verdict, finding=replace(finding, path=(*prefix, *finding.path), fix=fix))
 
 
 def _template_path(top: Stored) -> Path:

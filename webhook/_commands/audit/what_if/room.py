@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from webhook._commands.ownership import requests_of
 from webhook._facts.facts import Facts
 from webhook._facts.node_index import NodeIndex, NodeSet
-from webhook._facts.nodes import Node, Trait, as_scheduled
+from webhook._facts.nodes import Node, Trait
 from webhook._model.kinds import POD
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json
@@ -15,7 +16,6 @@ from webhook._model.workload import Workload
 from webhook._placement.capacity import read_capacity
 from webhook._placement.demand import read_demand
 from webhook._placement.filters import eligible_nodes, eligible_pools
-from webhook._placement.resources import read_resources
 from webhook._policy.schema import Policy
 
 _ONE_POD = {"pods": 1000}
@@ -63,12 +63,6 @@ class Room:
         return Trait.UNMEASURED in node.labels or all(
             used[name] + amount <= node.allocatable.get(name, 0) for name, amount in requests.items()
         )
-
-
-def requests_of(pod: Json) -> Amounts:
-    template = Workload(POD, pod).template
-    resources = read_resources(template, (), template.overhead)
-    return {name: amount for name, amount in as_scheduled(resources.with_overhead(resources.requests())).items() if amount}
 
 
 def read_need(pod: Json, index: NodeIndex, facts: Facts, policy: Policy) -> Need | Unknown:

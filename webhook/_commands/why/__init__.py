@@ -1,0 +1,1 @@
+"""`willrun why`: from what a workload's Pods show, back to the cause."""

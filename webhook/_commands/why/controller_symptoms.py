@@ -1,0 +1,141 @@
+"""Why a controller has not made the Pods that are asked for."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from webhook._commands.ownership import ending, identity, is_active, parent, pods_asked_for
+from webhook._commands.why.family import Family
+from webhook._commands.why.symptom import Symptom, absence, quoted, reported, waiting, words_of
+from webhook._model import kinds
+from webhook._model.findings import CheckId, Finding, PassingId
+from webhook._model.objects import Json, condition, dig, name_of, namespace_of
+from webhook._model.wording import listing
+from webhook._model.workload import Workload
+
+_USED_UP = re.compile(r"exceeded quota: ([^,]+), requested: (\S+), used: (\S+), limited: (\S+)")
+_LIMITS = re.compile(r"failed quota: |(minimum|maximum) \S+ usage per |max limit to request ratio")
+_MAKES_PODS = (kinds.REPLICA_SET, kinds.REPLICATION_CONTROLLER, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.JOB)
+
+
+def refusals(family: Family) -> Iterator[Symptom]:
+    """What the API server would not let the controllers create."""
+    existing = Counter(parent(pod) for pod in family.pods if is_active(pod))
+    for member in family.members:
+        kind, progress = kinds.kind_of(member["apiVersion"], member["kind"]), condition(member, "Progressing")
+        if progress.get("reason") == "ReplicaSetCreateError":
+            yield _refused(member, words_of(progress), reported(member, progress["reason"], words_of(progress)))
+        if ending(member):
+            continue
+        if kind in _MAKES_PODS and existing[identity(member)] < pods_asked_for(Workload(kind, member)):
+            # Only ReplicaSets have the condition. An Event stays after its cause has passed, so the last one counts.
+            failure, events = (
+                condition(member, "ReplicaFailure"),
+                family.events(member, "FailedCreate", "SuccessfulCreate"),
+            )
+            if failure.get("status") == "True":
+                yield _refused(member, words_of(failure), reported(member, "FailedCreate", words_of(failure)))
+            elif kind not in _MAKES_PODS[:2] and events and events[-1]["reason"] == "FailedCreate":
+                yield _refused(member, words_of(events[-1]), quoted(events[-1]))
+        elif kind is kinds.CRON_JOB:
+            events = family.events(member, "FailedCreate", "SuccessfulCreate")
+            if events and events[-1]["reason"] == "FailedCreate":
+                yield _refused(member, words_of(events[-1]), quoted(events[-1]))
+
+
+def holds(workload: Workload) -> Iterator[Symptom]:
+    """What somebody has asked to stand still."""
+    raw, kubectl = workload.raw, f"kubectl -n {workload.namespace}"
+    target = f"{workload.kind.name.lower()}/{workload.name}"
+    if workload.is_suspended:
+        resume = f"""{kubectl} patch {target} --type=merge -p '{{"spec":{{"suspend":false}}}}'"""
+        fix = f"If no queue is to resume it, run: {resume}"
+        yield waiting("It is suspended.", fix, path=("spec", "suspend"))
+    elif workload.spec.get("paused") is True and is_rolling_out(workload):
+        is_argo = workload.kind is kinds.ROLLOUT
+        resume = f"argo rollouts promote {workload.name}" if is_argo else f"rollout resume {target}"
+        fix = f"Run: kubectl {resume} -n {workload.namespace}" if is_argo else f"Run: {kubectl} {resume}"
+        fact = "Its rollout is paused, so its latest template does not reach its Pods."
+        yield waiting(fact, fix, progress_of(workload), path=("spec", "paused"))
+    elif workload.kind is kinds.ROLLOUT and (pauses := dig(raw, "status", "pauseConditions")):
+        fix = f"Wait, or run: kubectl argo rollouts promote {workload.name} -n {workload.namespace}"
+        yield waiting("Its rollout is at a pause.", fix, reported(raw, str(pauses[0].get("reason"))))
+
+
+def is_rolling_out(workload: Workload) -> bool:
+    updated, wanted = _updated(workload)
+    return updated < wanted
+
+
+def progress_of(workload: Workload) -> str:
+    updated, wanted = _updated(workload)
+    reason = condition(workload.raw, "Progressing").get("reason") or "rolling out"
+    return reported(workload.raw, reason, f"the latest template is on {updated} of {wanted} Pods")
+
+
+def own_complaint(family: Family) -> Symptom | None:
+    """What a Job, or a custom workload's controller, says has gone wrong."""
+    for member in family.members:
+        failed = condition(member, "Failed")
+        if ending(member) == "Failed" and member["kind"] != kinds.POD.name:
+            fact = f"{member['kind']} {name_of(member)} has failed, and will not be tried again."
+            evidence = (reported(member, failed.get("reason") or "Failed", words_of(failed)),)
+            return Symptom(Finding(PassingId.CRASH_LOOP, (), fact, "Act on its reason, and run it again."), evidence)
+    raw = family.workload.raw
+    for status in () if family.workload.is_built_in else (condition(raw, "Ready"), condition(raw, "Available")):
+        if status.get("status") in ("False", "Unknown"):
+            evidence = (reported(raw, status.get("reason") or f"not {status['type']}", words_of(status)),)
+            fact = f"Its controller says that it is not {status['type']}."
+            return Symptom(Finding(PassingId.NOT_READY, (), fact, "Act on the controller's reason."), evidence)
+    return None
+
+
+def unexplained(workload: Workload) -> Symptom:
+    """For a workload that falls short with nothing to show for it. Any proven fault may be the reason."""
+    if workload.kind is kinds.DAEMON_SET and not pods_asked_for(workload):
+        fact, fix = "No node is one that it selects and tolerates.", "Correct its selector or its tolerations."
+        causes = (CheckId.NO_MATCHING_NODE, CheckId.UNTOLERATED_TAINT)
+        evidence = (reported(workload.raw, "desiredNumberScheduled is 0"),)
+        return Symptom(Finding(CheckId.NO_MATCHING_NODE, (), fact, fix), evidence, causes)
+    symptom = waiting("Its controller has yet to make the next Pod.", "If that lasts, see whether it is running.")
+    return replace(
+        symptom,
+        evidence=(progress_of(workload),) if is_rolling_out(workload) else (),
+        causes=tuple(CheckId),
+        absent=(kinds.SERVICE_ACCOUNT, kinds.PRIORITY_CLASS, kinds.RUNTIME_CLASS),
+        needs_proof=True,
+    )
+
+
+def _updated(workload: Workload) -> tuple[int, int]:
+    """The Pods that have the latest template, and those that are to get it by themselves."""
+    status, strategy = workload.raw.get("status") or {}, workload.spec.get("updateStrategy") or {}
+    if workload.kind not in (kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.ROLLOUT):
+        return 0, 0
+    wanted = pods_asked_for(workload) - (dig(strategy, "rollingUpdate", "partition") or 0)
+    updated = status.get("updatedReplicas") or status.get("updatedNumberScheduled") or 0
+    return updated, 0 if strategy.get("type") == "OnDelete" else wanted
+
+
+def _refused(member: Json, message: str, evidence: str) -> Symptom:
+    if CheckId.REPLICASET_STORM in message:
+        fact = "Something changes its ReplicaSets so that none matches it, and willrun has stopped it from making more."
+        fix = "Stop the mutating webhook from changing ReplicaSets."
+        return Symptom(Finding(CheckId.REPLICASET_STORM, (), fact, fix), (evidence,), (CheckId.REPLICASET_STORM,))
+    if symptom := absence(message, namespace_of(member), evidence):
+        return symptom
+    if match := _USED_UP.search(message):
+        asked, used, limits = (dict(pair.split("=") for pair in group.split(",")) for group in match.groups()[1:])
+        short = listing(
+            f"{name} is at {used[name]} of {limits[name]} and it needs {asked[name]} more" for name in asked
+        )
+        fact = f"ResourceQuota {match[1]} is used up: {short}."
+        fix = "Raise the quota, or scale down something else in the namespace."
+        finding = Finding(PassingId.QUOTA_USED_UP, (), fact, fix, subject=match[1])
+        return Symptom(finding, (evidence,), (CheckId.EXCEEDS_QUOTA,))
+    if _LIMITS.search(message):
+        fact, fix = "A LimitRange or a quota refuses its Pods as they are written.", "Set requests and limits to suit."
+        return Symptom(Finding(CheckId.EXCEEDS_QUOTA, (), fact, fix), (evidence,), (CheckId.EXCEEDS_QUOTA,))
+    fact, fix = "The API server refuses what its controller creates.", "Change the template to satisfy that reason."
+    return Symptom(Finding(CheckId.POD_REFUSED, (), fact, fix), (evidence,), (CheckId.POD_REFUSED,))
