@@ -14,6 +14,7 @@ from webhook._cli.policy import policy
 from webhook._cli.serve import serve
 from webhook._cli.snapshot import snapshot
 from webhook._cli.unpin import unpin
+from webhook._cli.why import why
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -22,5 +23,5 @@ def main() -> None:
     """If the cluster admits it, it starts."""
 
 
-for command in (audit, certs, check, completion, doctor, explain, policy, serve, snapshot, unpin):
+for command in (audit, certs, check, completion, doctor, explain, policy, serve, snapshot, unpin, why):
     main.add_command(command)
