@@ -235,6 +235,7 @@ def test_only_a_new_template_is_rehearsed_once_and_with_our_own_changes(cluster,
         cluster.create(workload("Pod", "bare", image.name))
         (rehearsed,) = seen
         assert sorted(map(str, rehearsed["spec"]["tolerations"])) == sorted(map(str, real["spec"]["tolerations"]))
+        assert objects.image_of(rehearsed) == objects.image_of(real) == image.pinned
 
         cluster.kubectl("set", "env", "deployment/web", "A=1")
         policy(rehearse=False)

@@ -23,6 +23,7 @@ from webhook._model.knowledge import PENDING, Unknown
 from webhook._model.objects import Json, Path, dig
 from webhook._model.pod_template import PodTemplate
 from webhook._model.wording import listing
+from webhook._mutations.preview import with_pins_to_come
 from webhook._placement.place import Placement
 
 # What mutating admission commonly cures: placement, images, and how a container is started.
@@ -65,6 +66,9 @@ def has_curable(findings: Findings) -> bool:
 def run_rehearsed(checks: Sequence[Check], case: Case) -> Findings:
     dry_run = _rehearse(case)
     if dry_run is PENDING:
+        if any(check.id is CheckId.IMAGE_NOT_FOUND for check in checks):
+            with case.facts.ahead():
+                _ = case.pulls  # The Pod nearly always has the same images, so the registry is asked meanwhile.
         return Findings()
     case.dry_run = dry_run
     if isinstance(dry_run, Unknown) or isinstance(dry_run.result, Refusal):
@@ -105,7 +109,8 @@ def leave_to_the_pods(findings: Findings, case: Case) -> None:
 
 def _rehearse(case: Case) -> DryRun | Unknown:
     workload, template, placement = case.workload, case.template, case.placement
-    if placement is PENDING:
+    template = with_pins_to_come(template, workload, case.owners, case.facts, case.policy)
+    if case.facts.is_waiting:  # Or there would be a second dry run, of another Pod.
         return PENDING
     node = "any-node"
     if isinstance(placement, Placement):
