@@ -7,7 +7,7 @@ from webhook._engine.scope import Bypass
 from webhook._model.findings import Finding, Unchecked, Verdict
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json
-from webhook._mutations.plan import Change
+from webhook._mutations.protocol import Change
 from webhook._policy.schema import Policy
 
 

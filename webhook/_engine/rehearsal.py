@@ -63,8 +63,12 @@ def has_curable(findings: Findings) -> bool:
     return any(finding.check in _CURABLE for finding in findings.found.values())
 
 
-def run_rehearsed(checks: Sequence[Check], case: Case) -> Findings:
-    dry_run = _rehearse(case)
+def run_rehearsed(checks: Sequence[Check], case: Case, done: dict[int, DryRun | Unknown]) -> Findings:
+    """`done` holds the request's rehearsals by template, since it is evaluated anew as look-ups come in."""
+    key = id(case.template.raw)
+    if done.get(key, PENDING) is PENDING:
+        done[key] = _rehearse(case)
+    dry_run = done[key]
     if dry_run is PENDING:
         if any(check.id is CheckId.IMAGE_NOT_FOUND for check in checks):
             with case.facts.ahead():

@@ -11,6 +11,7 @@ from webhook._engine.decisions import Judgement, Subject
 from webhook._engine.judging import Findings, introduced, run_checks
 from webhook._engine.rehearsal import can_rehearse, has_curable, leave_to_the_pods, run_rehearsed
 from webhook._engine.scope import Scope, is_restore, read_scope
+from webhook._facts.dry_runs import DryRun
 from webhook._facts.facts import Facts
 from webhook._facts.owners import read_owners
 from webhook._model.findings import CheckId, Finding, Verdict
@@ -33,6 +34,7 @@ class Validation:
         self.workload = workload
         self.old = old
         self.policy = policy
+        self._dry_runs: dict[int, DryRun | Unknown] = {}
         self.is_controlled = workload.controller is not None and request.operation is not Operation.AUDIT
         self.is_resumed = old is not None and old.is_suspended and not workload.is_suspended
         self.keeps_its_templates = old is not None and not self.is_resumed and _has_same_templates(workload, old)
@@ -75,12 +77,12 @@ class Validation:
         if not can_rehearse(case):
             return run_checks(checks, case)
         if not (self.is_controlled or self.keeps_its_templates):
-            return run_rehearsed(checks, case)
+            return run_rehearsed(checks, case, self._dry_runs)
         findings = run_checks(checks, case)
         if self.is_controlled or self._is_scaled():
             leave_to_the_pods(findings, case)
         elif has_curable(findings):  # Or the same manifest again would be warned of what the cluster cures.
-            return run_rehearsed(checks, case)
+            return run_rehearsed(checks, case, self._dry_runs)
         return findings
 
     def _is_scaled(self) -> bool:
