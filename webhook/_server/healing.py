@@ -56,13 +56,20 @@ class Unschedulable:
             self._pods.pop(obj["metadata"]["uid"], None)
             self._due_at.pop(obj["metadata"]["uid"], None)
 
-    def for_each_due(self, is_settled_by: Callable[[Json], bool], *, all_are_due: bool) -> None:
+    def make_all_due(self) -> None:
+        with self._lock:
+            self._due_at = {}
+
+    def for_each_due(self, is_settled_by: Callable[[Json], bool]) -> None:
         now = time.monotonic()
         with self._lock:
-            due = [uid for uid in self._pods if all_are_due or self._due_at.get(uid, now) <= now]
-            self._due_at |= dict.fromkeys(due, now + _RETRY_SECONDS)
-        for uid in due:
-            if (packed := self._pods.get(uid)) and is_settled_by(orjson.loads(packed)):
+            due = [(uid, packed) for uid, packed in self._pods.items() if self._due_at.get(uid, now) <= now]
+        for uid, packed in due:
+            with self._lock:
+                if self._pods.get(uid) is not packed:
+                    continue
+                self._due_at[uid] = time.monotonic() + _RETRY_SECONDS  # First, so that a failure holds up no other.
+            if is_settled_by(orjson.loads(packed)):
                 with self._lock:
                     if self._pods.get(uid) is packed:  # Otherwise it has changed, and is due again.
                         del self._pods[uid]
@@ -103,11 +110,16 @@ class Healer:
             except BlockingIOError:
                 return
             if is_ready():
-                self._follow_rights()
-                before, self._last_policy = self._last_policy, self._policy()
-                self._pods.for_each_due(self._heal, all_are_due=self._last_policy is not before)
+                self.heal_due()
 
         repeat("healing", step, pause=_PAUSE_SECONDS)
+
+    def heal_due(self) -> None:
+        self._follow_rights()
+        if (policy := self._policy()) is not self._last_policy:
+            self._last_policy = policy
+            self._pods.make_all_due()
+        self._pods.for_each_due(self._heal)
 
     def _follow_rights(self) -> None:
         if time.monotonic() < self._ask_rights_at:

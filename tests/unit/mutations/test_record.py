@@ -74,3 +74,13 @@ def test_a_toleration_outlives_its_pool_scaling_to_zero(judge):
     result = judge(on_arm("Deployment", NAME, container=with_env(2)), old=old, nodes=[], field_manager="helm")
 
     assert (pod_spec(result.stored)["tolerations"], result.mutation.changes) == ([ARM], [])
+
+
+def test_what_the_release_pinned_under_a_custom_manager_stays_until_the_template_changes(judge):
+    old = on_arm("Deployment", f"{NAME}@{DIGEST}", tolerations=[ARM], template_annotations={RECORD: VERSION_1})
+    same, changed = on_arm("Deployment", NAME), on_arm("Deployment", NAME, container=with_env(2))
+    for obj in (old, same, changed):
+        obj["metadata"]["managedFields"] = [{"manager": "platform"}]
+
+    assert judge(same, old=old, field_manager="platform").stored == old
+    assert judge(changed, old=old, field_manager="platform").stored == changed
