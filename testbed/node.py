@@ -93,6 +93,9 @@ def _kubelet(directory: Path, cluster: Cluster) -> Process:
         # Open, for `kubectl logs`: nothing outside the private network can reach it.
         "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
         "authorization": {"mode": "AlwaysAllow"},
+        "clusterDomain": "cluster.local",
+        "registryPullQPS": 0,  # No limit, here and below: Pods come in batches.
+        "eventRecordQPS": 0,
         # The rest keeps it from managing a host that is not its own.
         "protectKernelDefaults": True,
         "cgroupsPerQOS": False,

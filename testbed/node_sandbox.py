@@ -1,6 +1,7 @@
 """`make test-node`: builds the image, then runs a command where a kubelet can run without touching the host.
 
 The command gets its own network, mounts, processes, host name and cgroups, and all of them end with it.
+`--no-image` before the command leaves out the build, for one that does not run willrun in a Pod.
 """
 
 import os
@@ -61,7 +62,10 @@ def _run_sandboxed(command: Sequence[str]) -> int:
         raise SetupError(f"a real node needs more programs: apt-get install {' '.join(missing)}")
     for name in ("kubelet", "kubectl", "etcd", "helm", "docker-registry"):
         program(name)  # There is no network inside.
-    node_image.build()
+    if command[0] == "--no-image":
+        command = command[1:]
+    else:
+        node_image.build()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with _child_cgroups() as cgroups:
 

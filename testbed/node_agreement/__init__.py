@@ -1,0 +1,1 @@
+"""Generated Pods, judged by willrun and then run on a real kubelet."""
