@@ -1,0 +1,1 @@
+"""The rules of `bad-mount`, one family a file."""

@@ -1,0 +1,197 @@
+"""Mounts that get in the way of the runtime, or of one another.
+
+The runtime makes each mount point as it goes, outermost first, and cannot inside a read-only mount. In a volume
+whose files the kubelet writes, the kubelet makes a folder beforehand for each volumeMount that is written inside it.
+"""
+
+import posixpath
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from webhook._checks.framework.case import Case
+from webhook._checks.startup.mounts.volume_sources import own_volumes, projections
+from webhook._checks.startup.start_faults import Fault
+from webhook._model.edits import Edit, Fix, remove_field, set_field
+from webhook._model.kinds import CONFIG_MAP, SECRET, SERVICE_ACCOUNT
+from webhook._model.objects import Json, Path, dig
+from webhook._model.pod_template import Container
+
+_TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount"
+_NETWORK_FILES = ("/etc/hosts", "/etc/hostname", "/etc/resolv.conf")
+_TERMINATION_LOG = "/dev/termination-log"
+# What runc lets lxcfs replace.
+_PROC_FILES = frozenset(
+    "cpuinfo diskstats meminfo stat swaps uptime loadavg slabinfo net/dev "
+    "sys/kernel/ns_last_pid sys/crypto/fips_enabled".split()
+)
+_WRITTEN_BY_KUBELET = ("configMap", "secret", "downwardAPI", "projected")
+_PATH_MAX = 4096
+
+
+class _Mount(NamedTuple):
+    path: str
+    at: Path
+    raw: Json
+    volume: Json  # Empty for a claim template's.
+
+    @property
+    def name(self) -> str:
+        return self.raw.get("name") or ""
+
+    @property
+    def is_written_by_kubelet(self) -> bool:
+        return any(self.volume.get(field) is not None for field in _WRITTEN_BY_KUBELET)
+
+    def moved(self) -> Edit:
+        """A file keeps its name."""
+        tail = f"/{posixpath.basename(self.raw['subPath'])}" if self.raw.get("subPath") else ""
+        return set_field((*self.at, "mountPath"), f"/mnt/{self.name}{tail}")
+
+
+class _Need(NamedTuple):
+    """A path that must exist before the container can start."""
+
+    path: str
+    what: str
+    fix: Fix | None = None  # Where it is easier to move than the mount around it.
+    mount: _Mount | None = None
+
+
+def _misplaced_mounts(case: Case) -> Iterator[Fault]:
+    volumes = {volume.get("name"): volume for _, volume in own_volumes(case.template)}
+    for container in case.template.containers:
+        mounts: dict[str, _Mount] = {}
+        for position, raw in enumerate(container.raw.get("volumeMounts") or ()):
+            if 0 < len(written := raw.get("mountPath") or "") < _PATH_MAX:
+                at, path = (*container.path, "volumeMounts", position), _clean(written)
+                mounts[path] = _Mount(path, at, raw, volumes.get(raw.get("name"), {}))
+        for mount in mounts.values():
+            if problem := _reserved(mount):
+                yield _fault(container, mount, problem, mount.moved())
+        for need in _needs(container, mounts) if mounts else ():
+            outer = _around(need, mounts)
+            if outer and not _reserved(outer):
+                yield from _judge(case, container, need, outer, mounts)
+
+
+def _reserved(mount: _Mount) -> str | None:
+    if mount.path == "/":
+        return "which would hide the whole image"
+    if mount.path in ("/proc", "/dev"):
+        return None if "hostPath" in mount.volume else "which the runtime needs for itself"
+    if mount.path.startswith("/proc/") and mount.path.removeprefix("/proc/") not in _PROC_FILES:
+        return "and runc allows no mount inside /proc"
+    return None
+
+
+def _needs(container: Container, mounts: dict[str, _Mount]) -> Iterator[_Need]:
+    for mount in mounts.values():
+        yield _Need(mount.path, "the token" if mount.path == _TOKEN else f"volume {mount.name}", mount=mount)
+    for path, what in (*((file, "its own file") for file in _NETWORK_FILES), (_TOKEN, "the token")):
+        if path not in mounts:
+            yield _Need(path, what)
+    for field in ("terminationMessagePath", "workingDir"):
+        path = container.raw.get(field)
+        if path and path != _TERMINATION_LOG and path.startswith("/") and len(path) < _PATH_MAX:
+            yield _Need(_clean(path), f"the {field}", remove_field((*container.path, field)))
+
+
+def _around(need: _Need, mounts: dict[str, _Mount]) -> _Mount | None:
+    """The nearest mount that holds it. Nearly every image links /var/run to /run."""
+    path = need.path.rpartition("/")[0] if need.mount else need.path
+    while path:
+        if found := mounts.get(path) or (path.startswith("/var/run") and mounts.get(path.removeprefix("/var"))):
+            return found
+        path = path.rpartition("/")[0]
+    return None
+
+
+def _judge(case: Case, container: Container, need: _Need, outer: _Mount, mounts: dict[str, _Mount]) -> Iterator[Fault]:
+    if need.path == _TOKEN and not need.mount and not _has_token(case):
+        return
+    blocks = f"so the runtime cannot put {need.what} at {need.path}"
+    if _is_file(case, outer):
+        if need.path != outer.path or need.what == "the workingDir":
+            yield _fault(container, outer, f"as a single file, {blocks}", need.fix or outer.moved())
+    elif need.path == outer.path:
+        if need.what == "the terminationMessagePath" and need.fix and not _has_sub_path(outer):
+            yield _fault(container, outer, f"as a folder, {blocks}", need.fix)
+    elif outer.is_written_by_kubelet and not _has_sub_path(outer):
+        if need.mount and need.path.startswith(f"{outer.path}/"):
+            if _is_file(case, need.mount):
+                problem = f"as a single file inside volume {outer.name}, where the kubelet makes a folder for it"
+                hint = "To have both in one folder, combine them in a projected volume instead."
+                yield _fault(container, need.mount, problem, (need.mount.moved(), hint))
+        elif not _is_there(case, need, outer, mounts):
+            yield _fault(container, outer, f"which is read-only, {blocks}", need.fix or outer.moved())
+    elif "emptyDir" in outer.volume and _stays_empty(case, outer):
+        fix = tuple(remove_field((*outer.at, key)) for key in ("readOnly", "recursiveReadOnly") if key in outer.raw)
+        yield _fault(container, outer, f"which is empty and read-only, {blocks}", fix)
+
+
+def _has_token(case: Case) -> bool:
+    template, field = case.template, "automountServiceAccountToken"
+    wanted = template.spec.get(field)
+    if wanted is None:
+        wanted = dig(case.facts.get(SERVICE_ACCOUNT, template.namespace, template.service_account), field)
+    return wanted is not False
+
+
+def _has_sub_path(mount: _Mount) -> bool:
+    return bool(mount.raw.get("subPath") or mount.raw.get("subPathExpr"))
+
+
+def _is_file(case: Case, mount: _Mount) -> bool:
+    """For a subPath that is not in the volume, the kubelet makes a folder."""
+    if not mount.raw.get("subPath") or not mount.is_written_by_kubelet:
+        return False
+    files, is_all = _files(case, mount.volume)
+    sub_path = posixpath.normpath(mount.raw["subPath"])
+    # A subPath of an object that is yet to be applied is taken to be one of its keys.
+    return sub_path in files or not (is_all or "/" in sub_path or sub_path == ".")
+
+
+def _is_there(case: Case, need: _Need, outer: _Mount, mounts: dict[str, _Mount]) -> bool:
+    inside = need.path.partition(f"{outer.path}/")[2]
+    made = (path.removeprefix(f"{outer.path}/") for path in mounts if path.startswith(f"{outer.path}/"))
+    return any(f"{path}/".startswith(f"{inside}/") for path in (*_files(case, outer.volume)[0], *made, "..data"))
+
+
+def _files(case: Case, volume: Json) -> tuple[set[str], bool]:
+    """Those that the kubelet writes into it, and whether that is known to be all."""
+    files: set[str] = set()
+    is_all = True
+    for _, field, source in projections(volume):
+        if items := source.get("items"):
+            files |= {posixpath.normpath(item.get("path") or "") for item in items}
+        elif name := source.get("name") or source.get("secretName"):
+            keys = dig(case.facts.get(SECRET if field == "secret" else CONFIG_MAP, case.template.namespace, name), "data")
+            files.update(keys or ())
+            is_all &= keys is not None
+    return files, is_all
+
+
+def _stays_empty(case: Case, mount: _Mount) -> bool:
+    """Whether no container could have made the folder. The kubelet makes those of subPaths."""
+    if not mount.raw.get("readOnly"):
+        return False
+    uses = (use for container in case.template.containers for use in container.raw.get("volumeMounts") or ())
+    return all(
+        use.get("readOnly") and not use.get("subPath") and not use.get("subPathExpr")
+        for use in uses
+        if use.get("name") == mount.name
+    )
+
+
+def _clean(path: str) -> str:
+    """The kubelet takes a relative mountPath from the root."""
+    return posixpath.normpath("/" + path.lstrip("/"))
+
+
+def _fault(container: Container, mount: _Mount, problem: str, fix: Fix) -> Fault:
+    joint = " " if problem.startswith("as ") else ", "
+    message = f"Container {container.name} mounts volume {mount.name} at {mount.path}{joint}{problem}."
+    return Fault(f"{mount.path} in {container.name}", (*mount.at, "mountPath"), message, fix, os="linux")
+
+
+RULES = (_misplaced_mounts,)

@@ -1,0 +1,62 @@
+"""A Block volume goes under volumeDevices, and a Filesystem one under volumeMounts."""
+
+from collections.abc import Iterator
+
+from webhook._checks.framework.case import Case
+from webhook._checks.startup.start_faults import Fault
+from webhook._model.edits import Edit, remove_field, set_field
+from webhook._model.kinds import CLAIM
+from webhook._model.objects import Json, Path, dig, name_of
+from webhook._model.pod_template import Container
+from webhook._model.wording import flow
+
+
+def _wrong_lists(case: Case) -> Iterator[Fault]:
+    template = case.template
+    sources = {one.get("name"): one for one in template.volumes if "persistentVolumeClaim" in one or "ephemeral" in one}
+    claim_templates = {name_of(claim): claim for claim in template.claim_templates}
+    if not sources and not claim_templates:
+        return
+    for container in template.containers:
+        for field, wrong_mode in (("volumeMounts", "Block"), ("volumeDevices", "Filesystem")):
+            for position, use in enumerate(container.raw.get(field) or ()):
+                name, at = use.get("name"), (*container.path, field, position)
+                source, claim = sources.get(name), claim_templates.get(name)
+                # The claim may have been made again since it was cached.
+                if all(_mode(case, source, claim, fresh=fresh) == wrong_mode for fresh in (False, case.facts.strict)):
+                    yield _wrong_list(container, at, name, wrong_mode)
+                elif (device := use.get("devicePath")) and not device.startswith("/"):
+                    at = (*at, "devicePath")
+                    message = f"Container {container.name} has the devicePath {flow(device)}, which is not absolute."
+                    fix = set_field(at, f"/dev/{device.removeprefix('dev/')}")
+                    yield Fault(f"the device {name} of {container.name}", at, message, fix, True, os="linux")
+
+
+def _wrong_list(container: Container, at: Path, name: str, mode: str) -> Fault:
+    if mode == "Block":
+        other, entry = "volumeDevices", {"name": name, "devicePath": f"/dev/{name}"}
+    else:
+        other, entry = "volumeMounts", {"name": name, "mountPath": f"/mnt/{name}"}
+    message = f"Volume {name} has volumeMode {mode}, and container {container.name} lists it under {at[-2]}."
+    fix = (remove_field(at), Edit("Add to", (*container.path, other), entry))
+    return Fault(f"the mode of {name} in {container.name}", at, message, fix, True)
+
+
+def _mode(case: Case, volume: Json | None, claim_template: Json | None, *, fresh: bool) -> str | None:
+    """A stored claim always states its mode, so one that does not is from a snapshot that left it out."""
+    if claim_template:
+        # A StatefulSet goes on using the claims that it has, whatever its template says now.
+        first = dig(case.workload.spec, "ordinals", "start") or 0
+        name = f"{name_of(claim_template)}-{case.workload.name}-{first}"
+    elif claim_template := dig(volume, "ephemeral", "volumeClaimTemplate"):
+        return dig(claim_template, "spec", "volumeMode") or "Filesystem"
+    elif not (name := dig(volume, "persistentVolumeClaim", "claimName")):
+        return None
+    claim = case.facts.get(CLAIM, case.template.namespace, name, fresh=fresh)
+    if claim is None and claim_template:
+        return dig(claim_template, "spec", "volumeMode") or "Filesystem"
+    mode: str | None = dig(claim, "spec", "volumeMode")
+    return mode
+
+
+RULES = (_wrong_lists,)

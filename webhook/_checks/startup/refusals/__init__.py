@@ -1,0 +1,1 @@
+"""The rules of `kubelet-refuses`, one family a file."""

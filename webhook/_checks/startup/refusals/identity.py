@@ -1,0 +1,81 @@
+"""Who a container runs as."""
+
+import re
+from collections.abc import Iterator
+
+from webhook._checks.framework.case import Case
+from webhook._checks.startup.start_faults import Fault, containerd_from, on_windows, security_setting
+from webhook._model.edits import remove_field, set_field
+from webhook._model.objects import Json, Path, dig
+from webhook._model.pod_template import PodTemplate
+from webhook._model.wording import flow
+
+_ORDINARY_ID = 1000
+_MAPPED_IDS = 65536  # The kubelet's default for userNamespaces.idsPerPod.
+_CATEGORIES = r"c\d{1,4}(?:\.c\d{1,4})?"
+_SELINUX_LEVEL = re.compile(rf"s\d(?:-s\d)?(?::{_CATEGORIES}(?:,{_CATEGORIES})*)?", re.ASCII)
+
+
+def _root_against_non_root(case: Case) -> Iterator[Fault]:
+    template = case.template
+    for container in template.containers:
+        if not security_setting(template, container, "runAsNonRoot")[1]:
+            continue
+        at, user = security_setting(template, container, "runAsUser")
+        if user == 0:
+            message = f"Container {container.name} has both runAsNonRoot and runAsUser: 0."
+            yield Fault(f"the user of {container.name}", at, message, set_field(at, _ORDINARY_ID), True, os="linux")
+        at, name = security_setting(template, container, "windowsOptions", "runAsUserName")
+        if name == "ContainerAdministrator":
+            message = f"Container {container.name} has runAsNonRoot, and Windows counts {name} as root."
+            fix = set_field(at, "ContainerUser")
+            yield Fault(f"the Windows user of {container.name}", at, message, fix, True, on_windows)
+
+
+def _group_without_user(case: Case) -> Iterator[Fault]:
+    """The sandbox takes the Pod's settings alone, so a container's runAsUser does not help."""
+    template = case.template
+    settings = template.spec.get("securityContext")
+    if settings and settings.get("runAsGroup") is not None and settings.get("runAsUser") is None:
+        at = (*template.spec_path, "securityContext", "runAsGroup")
+        moves = [
+            set_field((*container.path, *at[-2:]), settings["runAsGroup"])
+            for container in template.containers
+            if security_setting(template, container, "runAsGroup")[0] == at
+        ]
+        message = "The Pod has runAsGroup without runAsUser, for which containerd creates no sandbox."
+        yield Fault("runAsGroup", at, message, (remove_field(at), *moves), only_on=containerd_from(1), os="linux")
+
+
+def _unmapped_ids(case: Case) -> Iterator[Fault]:
+    if case.template.spec.get("hostUsers") is not False:
+        return
+    for owner, path, settings in _security_contexts(case.template):
+        for field in ("runAsUser", "runAsGroup", "fsGroup"):
+            if (settings.get(field) or 0) >= _MAPPED_IDS:
+                message = f"With hostUsers: false, IDs end at {_MAPPED_IDS - 1}, and {field} is {settings[field]}."
+                at = (*path, field)
+                yield Fault(f"{field} of {owner}", at, message, set_field(at, _ORDINARY_ID), os="linux")
+
+
+def _malformed_selinux_levels(case: Case) -> Iterator[Fault]:
+    """containerd checks the level even on a node without SELinux."""
+    for owner, path, settings in _security_contexts(case.template):
+        level = dig(settings, "seLinuxOptions", "level")
+        if level and not _SELINUX_LEVEL.fullmatch(level):
+            at, closed_up = (*path, "seLinuxOptions", "level"), "".join(level.split()).lower()
+            meant = next(filter(_SELINUX_LEVEL.fullmatch, (closed_up, f"s0:{closed_up}")), None)
+            message = f"containerd refuses the SELinux level {flow(level)}, which must look like s0:c1,c2."
+            fix = set_field(at, meant) if meant else remove_field(at)
+            yield Fault(f"the SELinux level of {owner}", at, message, fix, only_on=containerd_from(1), os="linux")
+
+
+def _security_contexts(template: PodTemplate) -> Iterator[tuple[str, Path, Json]]:
+    if settings := template.spec.get("securityContext"):
+        yield "the Pod", (*template.spec_path, "securityContext"), settings
+    for container in template.containers:
+        if settings := container.raw.get("securityContext"):
+            yield container.name, (*container.path, "securityContext"), settings
+
+
+RULES = (_root_against_non_root, _group_without_user, _unmapped_ids, _malformed_selinux_levels)
