@@ -10,10 +10,10 @@ from testbed.node import PLATFORM
 from testbed.registry import Registry
 from webhook._model.objects import Json
 
-SLEEP = ["/bin/sleep", "86400"]
+_IDLE = ["/bin/sh", "-c", "exec /bin/sleep 86400", "sh"]  # Takes any arguments.
 _IMAGES: dict[str, Json] = {
-    "entrypoint": {"Entrypoint": ["/bin/sh", "-c", "exec sleep 86400", "sh"], "Env": ["PATH=/bin", "FROM_IMAGE=1"]},
-    "cmd": {"Cmd": SLEEP},
+    "entrypoint": {"Entrypoint": _IDLE, "Env": ["PATH=/bin", "FROM_IMAGE=1"]},
+    "cmd": {"Cmd": _IDLE},
     "blank-entrypoint": {"Entrypoint": [""]},
     "flags": {"Cmd": ["--workers=2"]},
     "nothing": {},

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal
 
 from webhook._checks.framework.case import Case
@@ -22,6 +23,7 @@ from webhook._placement.place import Placement
 
 Nodes = Callable[[NodeIndex], NodeSet]
 
+_MOST_FAULTS = 64  # Of one rule, so that a huge Pod costs no more than a large one.
 _KUBELET = re.compile(r"v?1\.(\d{1,4})\b")
 _CONTAINERD = re.compile(r"containerd://v?(\d{1,4})\.(\d{1,4})\b")
 _ON_LINUX = Constraint(Source.OS, (), label_is(OS_LABEL, "linux"))
@@ -45,7 +47,7 @@ Rule = Callable[[Case], Iterable[Fault]]
 
 def report(case: Case, check_id: CheckId, rules: Iterable[Rule]) -> Found:
     for rule in rules:
-        for fault in rule(case):
+        for fault in islice(rule(case), _MOST_FAULTS):
             yield from _weigh(case, check_id, fault)
 
 

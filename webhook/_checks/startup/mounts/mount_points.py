@@ -20,12 +20,13 @@ _TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount"
 _NETWORK_FILES = ("/etc/hosts", "/etc/hostname", "/etc/resolv.conf")
 _TERMINATION_LOG = "/dev/termination-log"
 # What runc lets lxcfs replace.
-_PROC_FILES = frozenset(
-    "cpuinfo diskstats meminfo stat swaps uptime loadavg slabinfo net/dev "
-    "sys/kernel/ns_last_pid sys/crypto/fips_enabled".split()
+_PROC_FILES = (
+    *("cpuinfo", "diskstats", "meminfo", "stat", "swaps", "uptime", "loadavg", "slabinfo"),
+    *("net/dev", "sys/kernel/ns_last_pid", "sys/crypto/fips_enabled"),
 )
 _WRITTEN_BY_KUBELET = ("configMap", "secret", "downwardAPI", "projected")
 _PATH_MAX = 4096
+_MOST_NESTED = 256  # Judging one looks at the whole Pod.
 
 
 class _Mount(NamedTuple):
@@ -59,6 +60,7 @@ class _Need(NamedTuple):
 
 def _misplaced_mounts(case: Case) -> Iterator[Fault]:
     volumes = {volume.get("name"): volume for _, volume in own_volumes(case.template)}
+    nested: list[tuple[Container, _Need, _Mount, dict[str, _Mount]]] = []
     for container in case.template.containers:
         mounts: dict[str, _Mount] = {}
         for position, raw in enumerate(container.raw.get("volumeMounts") or ()):
@@ -71,7 +73,9 @@ def _misplaced_mounts(case: Case) -> Iterator[Fault]:
         for need in _needs(container, mounts) if mounts else ():
             outer = _around(need, mounts)
             if outer and not _reserved(outer):
-                yield from _judge(case, container, need, outer, mounts)
+                nested.append((container, need, outer, mounts))
+    for nesting in nested[:_MOST_NESTED]:
+        yield from _judge(case, *nesting)
 
 
 def _reserved(mount: _Mount) -> str | None:
@@ -165,7 +169,9 @@ def _files(case: Case, volume: Json) -> tuple[set[str], bool]:
         if items := source.get("items"):
             files |= {posixpath.normpath(item.get("path") or "") for item in items}
         elif name := source.get("name") or source.get("secretName"):
-            keys = dig(case.facts.get(SECRET if field == "secret" else CONFIG_MAP, case.template.namespace, name), "data")
+            keys = dig(
+                case.facts.get(SECRET if field == "secret" else CONFIG_MAP, case.template.namespace, name), "data"
+            )
             files.update(keys or ())
             is_all &= keys is not None
     return files, is_all

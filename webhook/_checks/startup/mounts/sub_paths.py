@@ -12,7 +12,7 @@ from webhook._model.objects import Json, Path, dig, dotted
 from webhook._model.pod_template import Container
 from webhook._model.wording import nearest
 
-_REFERENCE = re.compile(r"\$\$|\$\(([^)]{0,4096})\)")  # $$ is an escaped dollar.
+_REFERENCE = re.compile(r"\$\$|\$\(([^)]*+)\)|\$\([^)]*")  # $$ is a dollar, and an open $( is plain text.
 _SERVICE_LINK = re.compile(r"_(?:SERVICE_HOST|SERVICE_PORT(?:_\w+)?|PORT(?:_\d\w*)?)$")
 _USUAL_FIELDS = {
     "POD_NAME": "metadata.name",
@@ -72,7 +72,8 @@ def _may_be_given(case: Case, container: Container, name: str) -> bool:
         return True
     for source in _sources(container, name):
         kind, field = (SECRET, "secretRef") if source.get("secretRef") else (CONFIG_MAP, "configMapRef")
-        keys = dig(case.facts.get(kind, case.template.namespace, dig(source, field, "name") or ""), "data")
+        holder = dig(source, field, "name")
+        keys = dig(holder and case.facts.get(kind, case.template.namespace, holder), "data")
         if keys is None or name.removeprefix(source.get("prefix") or "") in keys:
             return True
     return False

@@ -37,7 +37,7 @@ def own_volumes(template: PodTemplate) -> Iterator[tuple[Path, Json]]:
 
 
 def projections(volume: Json) -> Iterator[tuple[Path, str, Json]]:
-    """Each source of the files that the kubelet writes into a volume: its place in the volume, its field, and itself."""
+    """Each source of the files that the kubelet writes into a volume: its place there, its field, and itself."""
     holders: list[tuple[Path, Json]] = [((), volume)]
     holders += ((("projected", "sources", at), one) for at, one in enumerate(dig(volume, "projected", "sources") or ()))
     for within, holder in holders:
@@ -105,10 +105,9 @@ def _inline_csi(case: Case, name: str, path: Path, csi: Json) -> Iterator[Fault]
         message = f"{name} lacks the attribute {_CLASS_ATTRIBUTE}, without which {driver} mounts nothing."
         # Only the upstream driver's source is there to read.
         yield Fault(name, at, message, fix, driver == SECRETS_STORE_DRIVERS[0])
-    elif driver and _is_only_persistent(case, driver, fresh=False):
-        if _is_only_persistent(case, driver, fresh=case.facts.strict):
-            message = f"{name} is inline, and the volumeLifecycleModes of CSIDriver {driver} lack Ephemeral."
-            yield Fault(name, (*path, "driver"), message, "Use a claim, or an ephemeral volumeClaimTemplate.", True)
+    elif driver and all(_is_only_persistent(case, driver, fresh=fresh) for fresh in (False, case.facts.strict)):
+        message = f"{name} is inline, and the volumeLifecycleModes of CSIDriver {driver} lack Ephemeral."
+        yield Fault(name, (*path, "driver"), message, "Use a claim, or an ephemeral volumeClaimTemplate.", True)
 
 
 def _is_only_persistent(case: Case, driver: str, *, fresh: bool) -> bool:

@@ -58,7 +58,7 @@ def _recursive_read_only(case: Case) -> Iterator[Fault]:
 
 
 def _strict_groups(case: Case) -> Iterator[Fault]:
-    """Kubelets before 1.33 fall back to Merge. Until 1.35 a feature gate can make them, and they then report nothing."""
+    """Kubelets before 1.33 fall back to Merge. Until 1.35 a feature gate does too, and hides the node's answer."""
     if dig(case.template.spec, "securityContext", "supplementalGroupsPolicy") != "Strict":
         return
 

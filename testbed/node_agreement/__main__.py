@@ -1,0 +1,28 @@
+"""`make differential-node`."""
+
+import time
+
+import click
+
+from testbed.node import real_node
+from testbed.node_agreement.pairs import run_pairs
+from testbed.node_agreement.scores import failures, summary
+
+
+@click.command()
+@click.option("--pairs", "count", default=162, type=click.IntRange(1), show_default=True)
+@click.option("--seed", default=1, show_default=True)
+def main(count: int, seed: int) -> None:
+    """Compare willrun with the real kubelet and runtime. Exits 1 where they disagree."""
+    started = time.monotonic()
+    with real_node() as (cluster, registry):
+        pairs = run_pairs(cluster.in_namespace(cluster.create_namespace()), registry, seed, count)
+    failed = failures(pairs)
+    for title, trials in failed.items():
+        click.echo("\n".join((f"== {title}: {len(trials)}", *map(str, trials))))
+    click.echo("\n".join((f"{2 * count} Pods from seed {seed} in {time.monotonic() - started:.0f} s", *summary(pairs))))
+    raise SystemExit(bool(failed))
+
+
+if __name__ == "__main__":
+    main()
