@@ -22,7 +22,7 @@ class Fate(NamedTuple):
 
 
 def fates(cluster: Cluster, workloads: Sequence[Json], signs: dict[str, str]) -> dict[str, Fate]:
-    """By name. A Pod runs if it is Ready at two looks in a row, and is refused once the kubelet's words match its sign."""
+    """By name. A Pod runs if it is Ready at two looks in a row, and is refused once the node shows its sign."""
     waiting, found = deque(workloads), {}
     deadlines: dict[str, float] = {}
     were_ready: set[str] = set()

@@ -26,12 +26,14 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "kubelet: needs Pods that really run, so --cluster=node or kind")
+    config.addinivalue_line("markers", "sandbox: needs the testbed's own node, so --cluster=node")
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("cluster", "local") == "local":
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("kubelet")])
-        items[:] = [item for item in items if not item.get_closest_marker("kubelet")]
+    lacking = {"local": ("kubelet", "sandbox"), "kind": ("sandbox",), "node": ()}[config.getoption("cluster", "local")]
+    left_out = [item for item in items if any(map(item.get_closest_marker, lacking))]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 @dataclass
@@ -43,6 +45,12 @@ class Site:
     logs: Callable[[str], str]
 
 
+@pytest.fixture(scope="session")
+def sandbox_node():
+    with real_node() as cluster_and_registry:
+        yield cluster_and_registry
+
+
 @pytest.fixture(scope="module")
 def site(request):
     match request.config.getoption("cluster", "local"):
@@ -50,9 +58,9 @@ def site(request):
             with StandInNode() as node, Registry() as registry:
                 yield Site(node.cluster, registry, "willrun", node.run_replicas, lambda _: node.log)
         case "node":
-            with real_node() as (cluster, registry):
-                node_image.push(f"{registry.host}/willrun:{__version__}")
-                yield _site_with_kubelet(cluster, registry, f"{registry.host}/willrun")
+            cluster, registry = request.getfixturevalue("sandbox_node")
+            node_image.push(f"{registry.host}/willrun:{__version__}")
+            yield _site_with_kubelet(cluster, registry, f"{registry.host}/willrun")
         case "kind":
             from testbed.kind import kind_cluster
 

@@ -121,8 +121,8 @@ def _judge(case: Case, container: Container, need: _Need, outer: _Mount, mounts:
         if need.what == "the terminationMessagePath" and need.fix and not _has_sub_path(outer):
             yield _fault(container, outer, f"as a folder, {blocks}", need.fix)
     elif outer.is_written_by_kubelet and not _has_sub_path(outer):
-        if need.mount and need.path.startswith(f"{outer.path}/"):
-            if _is_file(case, need.mount):
+        if (need.mount or need.path == _TOKEN) and need.path.startswith(f"{outer.path}/"):
+            if need.mount and _is_file(case, need.mount):
                 problem = f"as a single file inside volume {outer.name}, where the kubelet makes a folder for it"
                 hint = "To have both in one folder, combine them in a projected volume instead."
                 yield _fault(container, need.mount, problem, (need.mount.moved(), hint))

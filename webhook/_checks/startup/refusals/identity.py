@@ -19,12 +19,15 @@ _SELINUX_LEVEL = re.compile(rf"s\d(?:-s\d)?(?::{_CATEGORIES}(?:,{_CATEGORIES})*)
 def _root_against_non_root(case: Case) -> Iterator[Fault]:
     template = case.template
     for container in template.containers:
-        if not security_setting(template, container, "runAsNonRoot")[1]:
+        demanded_at, is_demanded = security_setting(template, container, "runAsNonRoot")
+        if not is_demanded:
             continue
         at, user = security_setting(template, container, "runAsUser")
         if user == 0:
             message = f"Container {container.name} has both runAsNonRoot and runAsUser: 0."
-            yield Fault(f"the user of {container.name}", at, message, set_field(at, _ORDINARY_ID), True, os="linux")
+            # At the container if either setting is, so that the other containers stay as they are.
+            fix = set_field((*max(at, demanded_at, key=len)[:-1], "runAsUser"), _ORDINARY_ID)
+            yield Fault(f"the user of {container.name}", at, message, fix, True, os="linux")
         at, name = security_setting(template, container, "windowsOptions", "runAsUserName")
         if name == "ContainerAdministrator":
             message = f"Container {container.name} has runAsNonRoot, and Windows counts {name} as root."
