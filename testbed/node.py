@@ -31,6 +31,7 @@ def real_node() -> Iterator[tuple[Cluster, Registry]]:
         host=API_ADDRESS,
         api_server_flags={
             "enable-aggregator-routing": "true",  # Reach a Service at its Pods' addresses, with no kube-proxy.
+            "event-ttl": "2m",  # A long run would otherwise spend its time listing them.
             "kubelet-preferred-address-types": "InternalIP",
         },
     )

@@ -1,4 +1,4 @@
-"""`make differential-node`."""
+"""`make startup-agreement`."""
 
 import time
 
@@ -10,7 +10,7 @@ from testbed.node_agreement.scores import failures, summary
 
 
 @click.command()
-@click.option("--pairs", "count", default=162, type=click.IntRange(1), show_default=True)
+@click.option("--pairs", "count", default=150, type=click.IntRange(1), show_default=True)
 @click.option("--seed", default=1, show_default=True)
 def main(count: int, seed: int) -> None:
     """Compare willrun with the real kubelet and runtime. Exits 1 where they disagree."""

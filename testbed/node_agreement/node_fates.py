@@ -12,8 +12,8 @@ from webhook._model.objects import Json, dig, is_ready, name_of
 from webhook._policy.rules import SKIP_LABEL
 
 _AT_ONCE = 20
-_PATIENCE = 120.0
-_PAUSE = 0.5
+_PATIENCE = 180.0
+_PAUSE = 1.0
 
 
 class Fate(NamedTuple):

@@ -88,6 +88,7 @@ def _deployment(name: str, fields: Json, host: str, has_neighbour: bool) -> Json
     container, labels, annotations = (dict(spec.pop(key, {})) for key in ("container", "labels", "annotations"))
     image = f"{host}/{container.pop('image', 'entrypoint')}:1"
     spec |= {"volumes": [*_VOLUMES, *spec.get("volumes", ())], "terminationGracePeriodSeconds": 0}
+    spec["dnsPolicy"] = "Default"  # There is no cluster DNS to warn of.
     workload = objects.workload(
         "Deployment", name, image, container=container, template_annotations=annotations, **spec
     )

@@ -1,4 +1,4 @@
-"""A short run of `make differential-node`. It installs nothing, so it needs no image of willrun."""
+"""A short run of `make startup-agreement`. It installs nothing, so it needs no image of willrun."""
 
 import pytest
 

@@ -95,8 +95,8 @@ def _needs(container: Container, mounts: dict[str, _Mount]) -> Iterator[_Need]:
         if path not in mounts:
             yield _Need(path, what)
     for field in ("terminationMessagePath", "workingDir"):
-        path = container.raw.get(field)
-        if path and path != _TERMINATION_LOG and path.startswith("/") and len(path) < _PATH_MAX:
+        path = container.raw.get(field) or ""
+        if path != _TERMINATION_LOG and path.startswith("/") and len(path) < _PATH_MAX:
             yield _Need(_clean(path), f"the {field}", remove_field((*container.path, field)))
 
 

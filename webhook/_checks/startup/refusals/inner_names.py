@@ -10,7 +10,7 @@ from webhook._model.pod_template import Container
 from webhook._model.wording import nearest
 
 # A liveness probe that cannot be made is ignored, and a preStop hook comes too late to matter.
-_HANDLERS = {
+_HANDLERS: dict[tuple[str, ...], str] = {
     ("startupProbe",): "never counts as started",
     ("readinessProbe",): "never becomes ready",
     ("lifecycle", "postStart"): "is killed as it starts",
