@@ -57,7 +57,7 @@ class Pair:
 def run_pairs(cluster: Cluster, registry: Registry, seed: int, count: int) -> list[Pair]:
     """In the client's namespace, which must be empty and named as `create_namespace` does."""
     props.set_up(cluster, registry)
-    pairs = list(_generate(Random(seed), count, registry.host))
+    pairs = list(generate(Random(seed), count, registry.host))
     trials = [trial for pair in pairs for trial in (pair.faulty, pair.sound)]
     _judge(cluster, registry, trials)
     for pair in pairs:
@@ -74,7 +74,7 @@ def run_pairs(cluster: Cluster, registry: Registry, seed: int, count: int) -> li
     return pairs
 
 
-def _generate(rng: Random, count: int, host: str) -> Iterator[Pair]:
+def generate(rng: Random, count: int, host: str) -> Iterator[Pair]:
     """The families take turns, so that a long run has them all."""
     for number, make in enumerate(islice(cycle(rng.sample(SLIPS, len(SLIPS))), count)):
         slip, name = make(rng), f"{make.__name__.replace('_', '-')}-{number}"
