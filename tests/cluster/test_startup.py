@@ -7,7 +7,7 @@ def test_a_stored_workload_is_denied_only_for_a_fault_that_its_update_adds(clust
     stored = workload(
         "Deployment",
         "web",
-        registry.push().name,  # With no ENTRYPOINT or CMD.
+        registry.push(config={}).name,  # With no ENTRYPOINT or CMD.
         securityContext={"runAsNonRoot": True, "runAsUser": 0},
         volumes=[{"name": "logs", "emptyDir": {}}],
         container={"volumeMounts": [{"name": "logs", "mountPath": "/logs", "subPathExpr": "$(POD_NAME)"}]},
@@ -19,7 +19,7 @@ def test_a_stored_workload_is_denied_only_for_a_fault_that_its_update_adds(clust
         cluster.apply(stored)
 
     container = pod_spec(stored)["containers"][0]
-    container["image"] = registry.push().name
+    container["image"] = registry.push(config={}).name
     warned = [warning.partition(":")[0] for warning in cluster.apply(stored).warnings]
     assert [check for check in warned if check in checks] == checks
 
