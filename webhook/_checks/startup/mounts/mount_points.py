@@ -19,6 +19,8 @@ from webhook._model.pod_template import Container
 _TOKEN = "/var/run/secrets/kubernetes.io/serviceaccount"
 _NETWORK_FILES = ("/etc/hosts", "/etc/hostname", "/etc/resolv.conf")
 _TERMINATION_LOG = "/dev/termination-log"
+_TAKEN = tuple(f"{path}/" for path in (*_NETWORK_FILES, _TERMINATION_LOG, _TOKEN, _TOKEN.removeprefix("/var"), "/proc"))
+_PATH_FIELDS = ("terminationMessagePath", "workingDir")
 # What runc lets lxcfs replace.
 _PROC_FILES = (
     *("cpuinfo", "diskstats", "meminfo", "stat", "swaps", "uptime", "loadavg", "slabinfo"),
@@ -59,9 +61,12 @@ class _Need(NamedTuple):
 
 
 def _misplaced_mounts(case: Case) -> Iterator[Fault]:
+    containers = list(filter(_has_overlap, case.template.containers))
+    if not containers:
+        return
     volumes = {volume.get("name"): volume for _, volume in own_volumes(case.template)}
     nested: list[tuple[Container, _Need, _Mount, dict[str, _Mount]]] = []
-    for container in case.template.containers:
+    for container in containers:
         mounts: dict[str, _Mount] = {}
         for position, raw in enumerate(container.raw.get("volumeMounts") or ()):
             if 0 < len(written := raw.get("mountPath") or "") < _PATH_MAX:
@@ -70,12 +75,24 @@ def _misplaced_mounts(case: Case) -> Iterator[Fault]:
         for mount in mounts.values():
             if problem := _reserved(mount):
                 yield _fault(container, mount, problem, mount.moved())
-        for need in _needs(container, mounts) if mounts else ():
+        for need in _needs(container, mounts):
             outer = _around(need, mounts)
             if outer and not _reserved(outer):
                 nested.append((container, need, outer, mounts))
     for nesting in nested[:_MOST_NESTED]:
         yield from _judge(case, *nesting)
+
+
+def _has_overlap(container: Container) -> bool:
+    """Whether any of its paths is inside another. Few are, and this is much quicker than judging them."""
+    raw = container.raw
+    if not raw.get("volumeMounts"):
+        return False
+    paths = [_clean(mount.get("mountPath") or "") for mount in raw["volumeMounts"]]
+    paths += (_clean(raw[field]) for field in _PATH_FIELDS if raw.get(field) not in (None, "", _TERMINATION_LOG))
+    paths += [path.removeprefix("/var") for path in paths if path.startswith("/var/run/")]
+    folders = sorted([*_TAKEN, *(path.rstrip("/") + "/" for path in paths)])
+    return any(map(str.startswith, folders[1:], folders))
 
 
 def _reserved(mount: _Mount) -> str | None:
@@ -94,7 +111,7 @@ def _needs(container: Container, mounts: dict[str, _Mount]) -> Iterator[_Need]:
     for path, what in (*((file, "its own file") for file in _NETWORK_FILES), (_TOKEN, "the token")):
         if path not in mounts:
             yield _Need(path, what)
-    for field in ("terminationMessagePath", "workingDir"):
+    for field in _PATH_FIELDS:
         path = container.raw.get(field) or ""
         if path != _TERMINATION_LOG and path.startswith("/") and len(path) < _PATH_MAX:
             yield _Need(_clean(path), f"the {field}", remove_field((*container.path, field)))
