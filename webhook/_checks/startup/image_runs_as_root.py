@@ -1,11 +1,11 @@
 import re
-from typing import Any
 
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
+from webhook._checks.startup.start_faults import security_setting
 from webhook._model.findings import CheckId, Finding
 from webhook._model.image_facts import Content, Image
-from webhook._model.objects import Json, dig, dotted
+from webhook._model.objects import dotted
 from webhook._model.wording import flow
 
 _NON_ROOT_ID = re.compile(r"[+-]?0*[1-9]\d*", re.ASCII)
@@ -21,12 +21,12 @@ def image_runs_as_root(case: Case) -> Found:
     """The kubelet refuses to start the container, with `CreateContainerConfigError`. It needs a number to be sure
     that the user is not root, so `USER app` fails just as no `USER` does.
     """
-    spec = case.template.spec
     for pull in case.pulls:
         container = pull.use.container
-        if not container or not isinstance(pull.answer, Image) or not _setting("runAsNonRoot", container.raw, spec):
+        if not container or not isinstance(pull.answer, Image):
             continue
-        if _setting("runAsUser", container.raw, spec) is not None:
+        _, is_demanded = security_setting(case.template, container, "runAsNonRoot")
+        if not is_demanded or security_setting(case.template, container, "runAsUser")[1] is not None:
             continue
         for build in case.builds(pull.answer):
             content = case.facts.content(pull.content_query(build))
@@ -43,8 +43,3 @@ def image_runs_as_root(case: Case) -> Found:
                     f"Set {dotted(path)} to a number above 0, or give the image a numeric USER.",
                     subject=container.name,
                 )
-
-
-def _setting(name: str, container: Json, pod_spec: Json) -> Any:
-    own = dig(container, "securityContext", name)
-    return dig(pod_spec, "securityContext", name) if own is None else own

@@ -91,7 +91,7 @@ def _weigh(case: Case, check_id: CheckId, fault: Fault) -> Found:
     index = case.facts.cluster.nodes()
     # With no cluster at hand the spec is all there is. Nodes that we failed to see could be of any sort.
     is_seen = not isinstance(index, Unknown) or index.cause in (Cause.NOT_IN_SNAPSHOT, Cause.SKIPPED)
-    index = NodeIndex() if isinstance(index, Unknown) else index
+    index = NodeIndex() if isinstance(index, Unknown) or case.workload.runs_elsewhere else index
     placement = case.placement
     placed = placement.nodes if isinstance(placement, Placement) else 0
     nodes = placed or index.all

@@ -122,6 +122,7 @@ def test_a_misplaced_mount_warns(said, fields, problem, fix):
         expanding("$(TEAM)", "shop"),
         expanding("a$(TEAM)", "/shop"),
         expanding("a$(TEAM)", "../shop"),
+        expanding("$(JOB_COMPLETION_INDEX)") | {"kind": "Job", "spec": {"completionMode": "Indexed"}},
         expanding("$$(TEAM)/$(OPEN"),
         expanding("$(DB_SERVICE_HOST)/$(DB_PORT_5432_TCP_ADDR)"),
         expanding("$(TEAM)", env=[{"name": "TEAM", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}]),

@@ -44,6 +44,7 @@ def test_a_fault_of_the_nodes_denies_only_when_no_other_node_is_there_or_can_com
 
 def test_with_no_placement_some_nodes_faults_are_not_the_pods(said):
     assert said(OLD, NEW, **NO_USERS, **GATED) == []
+    assert said(OLD, **NO_USERS, kind="Job", spec={"managedBy": "kueue.x-k8s.io/multikueue"}) == []
 
 
 @pytest.mark.parametrize(

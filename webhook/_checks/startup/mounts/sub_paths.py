@@ -14,6 +14,7 @@ from webhook._model.wording import nearest
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*+)\)|\$\([^)]*")  # $$ is a dollar, and an open $( is plain text.
 _SERVICE_LINK = re.compile(r"_(?:SERVICE_HOST|SERVICE_PORT(?:_\w+)?|PORT(?:_\d\w*)?)$")
+_SET_BY_JOB_CONTROLLER = "JOB_COMPLETION_INDEX"
 _USUAL_FIELDS = {
     "POD_NAME": "metadata.name",
     "HOSTNAME": "metadata.name",
@@ -68,7 +69,7 @@ def _has_devices(container: Container) -> bool:
 
 
 def _may_be_given(case: Case, container: Container, name: str) -> bool:
-    if _SERVICE_LINK.search(name):
+    if name == _SET_BY_JOB_CONTROLLER or _SERVICE_LINK.search(name):
         return True
     for source in _sources(container, name):
         kind, field = (SECRET, "secretRef") if source.get("secretRef") else (CONFIG_MAP, "configMapRef")
