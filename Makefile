@@ -5,7 +5,7 @@ FLOORS := .tools/floors
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --all-extras pyproject.toml
 
 .DEFAULT_GOAL := help
-.PHONY: bench differential docs help run state-machine storage-agreement test test-floors test-node test-kind manifests lint lock fuzz
+.PHONY: bench differential docs help run startup-agreement state-machine storage-agreement test test-floors test-node test-kind manifests lint lock fuzz
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -31,6 +31,9 @@ test-kind: $(INSTALLED) ## Build the image and run tests/e2e on kind; needs a Do
 
 differential: $(INSTALLED) ## Compare 10,000 verdicts with the real scheduler; ARGS='--cases 1000 --seed 7'
 	GOGC=400 $(BIN)/python -m testbed.differential $(ARGS)
+
+startup-agreement: $(INSTALLED) ## Compare 300 verdicts with a real kubelet; needs root; ARGS='--pairs 30 --seed 7'
+	$(BIN)/python -m testbed.node_sandbox --no-image $(BIN)/python -m testbed.node_agreement $(ARGS)
 
 storage-agreement: $(INSTALLED) ## Compare 5,000 cases of claims and devices with the real controllers; ARGS='--cases 500 --seed 7'
 	GOGC=400 $(BIN)/python -m testbed.storage_agreement $(ARGS)

@@ -99,13 +99,13 @@ class Registry:
     ) -> Image:
         """Push a new image as `name`, repository:tag, or else to a fresh repository.
 
-        `config` adds to the image's settings, such as Entrypoint, Cmd, Env, WorkingDir and Volumes.
+        `config` has the image's settings, such as Cmd, Env and WorkingDir. Without it, there is an Entrypoint.
         `tarball` is its layer, uncompressed.
         """
         if not index and len(platforms) != 1:
             raise ValueError(f"an image with no index has one platform, not {len(platforms)}")
         repository, _, tag = (name or f"app-{uuid.uuid4().hex[:8]}").removeprefix(f"{self.host}/").partition(":")
-        settings = ({"User": user} if user else {}) | (config or {})
+        settings = ({"User": user} if user else {}) | ({"Entrypoint": ["/app"]} if config is None else config)
         builds = {one: images.build(one, os_version, settings, tarball, media_types) for one in platforms}
         for build in builds.values():
             self.put_blob(repository, build.layer)

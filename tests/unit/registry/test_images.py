@@ -142,7 +142,7 @@ def test_content_has_what_decides_the_start_and_no_variables_value(registry, spe
 
 def test_a_null_setting_is_unset_and_a_huge_one_unknown(registry):
     image, source = registry.push(config={"Entrypoint": None, "Cmd": ["x" * 5000]}), source_for(registry)
-    assert ask(source, content_query(source, image.name)) == replace(plain_content(), cmd=None)
+    assert ask(source, content_query(source, image.name)) == replace(plain_content(), entrypoint=(), cmd=None)
 
 
 def test_a_schema_1_manifest_is_an_unknown_that_says_so(front):
