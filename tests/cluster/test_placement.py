@@ -35,7 +35,7 @@ def server(bare_control_plane):
 def cluster(server):
     name = server.cluster.create_namespace()
     yield server.cluster.in_namespace(name)
-    for kind in ("Deployment", "ReplicaSet", "DaemonSet"):
+    for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"):
         server.cluster.delete(kind, "", name)
     server.cluster.delete("Pod", "", name, force=True)
     for left in server.cluster.items("Node", fields="metadata.name!=control"):
@@ -315,3 +315,63 @@ def test_exceeds_quota_warns_exactly_when_the_api_server_refuses_the_pod(cluster
     assert {case: said for case, said in outcomes.items() if bool(said[0]) != bool(said[1])} == {}
     assert all(warning.startswith("exceeds-quota: ") for warnings, _ in outcomes.values() for warning in warnings)
     assert 0.3 < sum(bool(refusal) for _, refusal in outcomes.values()) / len(outcomes) < 0.7
+
+
+SIZED = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}, "storageClassName": "fast"}
+WITH_CLAIMS = {
+    "podManagementPolicy": "Parallel",
+    "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": SIZED}],
+}
+
+
+def with_quota(cluster, hard, workload):
+    """Creates both, and returns what was said of the quota."""
+    cluster.create(quota(hard))
+    cluster.wait_for(lambda: cluster.get("ResourceQuota", "quota")["status"].get("used"))
+    said = cluster.wait_for(lambda: [line for line in cluster.dry_run(workload)[1] if line.startswith("exceeds-quota")])
+    cluster.create(workload)
+    return said
+
+
+def is_refused_by_quota(cluster):
+    return any("exceeded quota" in event["message"] for event in cluster.items("Event"))
+
+
+@pytest.mark.parametrize(
+    ("workload", "hard"),
+    [
+        (app(replicas=4, requests=cpu("400m")), cpu("1")),
+        (
+            app("StatefulSet", replicas=3, spec=WITH_CLAIMS),
+            {"fast.storageclass.storage.k8s.io/requests.storage": "25Gi"},
+        ),
+    ],
+    ids=["requests", "claims"],
+)
+def test_exceeds_quota_names_as_many_replicas_as_the_controller_can_create(cluster, workload, hard):
+    add_nodes(cluster, node("a"))
+    (said,) = with_quota(cluster, hard, workload)
+    assert said.startswith("exceeds-quota: Only 2 of ")
+    cluster.wait_for(lambda: is_refused_by_quota(cluster) and len(cluster.items("Pod")) == 2)
+
+
+def test_exceeds_quota_warns_of_the_surge_pod_that_is_refused(cluster):
+    add_nodes(cluster, node("a"))
+    (said,) = with_quota(cluster, {"pods": "1"}, app())
+    assert said.startswith("exceeds-quota: A rollout will hang")
+    (old,), _ = settled(cluster, 1)
+    mark_ready(cluster, old)
+    cluster.wait_for(lambda: cluster.get("Deployment", "web")["status"].get("availableReplicas"))
+    cluster.patch("Deployment", "web", {"spec": {"template": {"metadata": {"annotations": {"version": "2"}}}}})
+    cluster.wait_for(lambda: is_refused_by_quota(cluster))
+    assert "deletionTimestamp" not in cluster.get("Pod", name_of(old))["metadata"]
+
+
+def test_a_second_scheduler_is_known_by_its_lease_or_by_a_pod_that_it_has_bound(cluster):
+    add_nodes(cluster, node("a"))
+    cluster.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "leased"}})
+    assert answer(cluster, app(schedulerName="leased")) == ""
+    cluster.create(app("Pod", schedulerName="second"))
+    assert answer(cluster, app(schedulerName="second")).startswith("unknown-scheduler: Scheduler second has bound no")
+    cluster.create(app("Pod", schedulerName="second", nodeName="control") | {"metadata": {"name": "bound"}})
+    cluster.wait_for(lambda: answer(cluster, app(schedulerName="second")) == "")
