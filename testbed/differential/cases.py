@@ -66,14 +66,19 @@ class _Draw:
             (0.45, self.affinity),
             (0.55, self.tolerations),
             (0.55, self.resources),
-            (0.35 if self.world.changes_pods else 0.15, self.devices),
+            (0.15, self.devices),
             (0.15, self.runtime_class),
             (0.15, self.volumes),
             (0.12, self.topology),
         )
+        wants_the_board = self.world.changes_pods and self.chance(0.15)
+        if wants_the_board:
+            self.node = self.world.nodes[-1]
         for odds, part in parts:
-            if self.chance(odds):
+            if self.chance(odds / 3 if wants_the_board else odds):
                 part()
+        if wants_the_board:
+            self.spec["containers"][0].setdefault("resources", {}).setdefault("limits", {})[FPGA] = "1"
         if self.namespace.selector:
             self.rules.add("namespace selector")
         if self.namespace.limit_rule:

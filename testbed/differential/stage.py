@@ -105,12 +105,17 @@ def _build_namespace(cluster: Cluster, namespace: Namespace) -> None:
         cluster.create(objects.workload("Pod", "resident", "app:1", namespace=name, schedulingGates=gates))
 
 
+def pod_of(workload: Json) -> Json:
+    template = objects.template(workload)
+    pod = _object("Pod", name_of(workload), namespace_of(workload), spec=template["spec"])
+    pod["metadata"]["labels"] = template["metadata"]["labels"] | {_ON_TRIAL: ""}
+    return pod
+
+
 def _round(cluster: Cluster, workloads: Sequence[Json]) -> dict[str, Outcome]:
     outcomes: dict[str, Outcome] = {}
     for workload in workloads:
-        template = objects.template(workload)
-        pod = _object("Pod", name_of(workload), namespace_of(workload), spec=template["spec"])
-        pod["metadata"]["labels"] = template["metadata"]["labels"] | {_ON_TRIAL: ""}
+        pod = pod_of(workload)
         try:
             cluster.create(pod)
         except ApiError as error:

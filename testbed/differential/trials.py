@@ -88,13 +88,29 @@ def run_trials(cluster: Cluster, seed: int, count: int, *, changes_pods: bool = 
                     injectors.enter_context(mutator(client, namespace.injector, ["pods"], ["CREATE"]))
             source.load()
             answers = {name: _ask(engine, case.workload) for name, case in cases.items()}
-            outcomes = stage.fates(cluster, [answer.stored for answer in answers.values()])
+            outcomes = _fates(cluster, engine, answers)
             fixed = {name: _ask(engine, apply_fix(one.stored, one.edits)) for name, one in answers.items() if one.edits}
-            fixed_outcomes = stage.fates(cluster, [answer.stored for answer in fixed.values()])
+            fixed_outcomes = _fates(cluster, engine, fixed)
             for name, case in cases.items():
                 is_bound = outcomes[name].fate is stage.Fate.BOUND
                 is_cured = changes_pods and is_bound and _ask(on_templates, case.workload).judgement.is_denied
                 yield Trial(case, answers[name], outcomes[name], fixed.get(name), fixed_outcomes.get(name), is_cured)
+
+
+def _fates(cluster: Cluster, engine: Engine, answers: dict[str, Answer]) -> dict[str, Outcome]:
+    """willrun is no webhook here, so an admitted Pod that is stuck goes again with what its Pod hook would add."""
+    outcomes = stage.fates(cluster, [answer.stored for answer in answers.values()])
+    again = []
+    for name, answer in answers.items():
+        is_stuck = outcomes[name].fate is stage.Fate.UNSCHEDULABLE
+        if is_stuck and not answer.judgement.is_denied and answer.stored["kind"] != "Pod":
+            pod = stage.pod_of(answer.stored)
+            admitted, _ = cluster.dry_run(pod)
+            mutation = engine.mutate(Request(Operation.CREATE, admitted), time.monotonic() + 60)
+            if mutation.patch:
+                tolerations = jsonpatch.apply_patch(admitted, mutation.patch)["spec"]["tolerations"]
+                again.append(pod | {"spec": pod["spec"] | {"tolerations": tolerations}})
+    return outcomes | stage.fates(cluster, again)
 
 
 def _ask(engine: Engine, workload: Json) -> Answer:

@@ -64,6 +64,11 @@ def draw_world(random: Random, name: str, *, changes_pods: bool = False) -> Worl
     ]
     runtime_classes = [_runtime_class(random, f"{name}-{n}", nodes) for n in range(3)]
     if changes_pods:
+        # Every FPGA is behind a taint of its own name, and the last node has no other.
+        nodes.append(objects.node(f"{name}-board", allocatable={FPGA: "2"}, taints=[f"{FPGA}:NoSchedule"]))
+        for node in nodes:
+            if FPGA in node["status"]["allocatable"] and FPGA not in str(node["spec"]):
+                node["spec"].setdefault("taints", []).append(objects.taint(f"{FPGA}:NoSchedule"))
         helping, narrowing = draw_injectors(random, nodes)
         plain = namespaces[0]
         namespaces[1:1] = [

@@ -128,7 +128,8 @@ def own_constraints(template: PodTemplate) -> Iterator[Constraint]:
     spec, path = template.spec, template.spec_path
     if name := spec.get("nodeName"):
         yield Constraint(Source.NODE_NAME, (*path, "nodeName"), label_is(Trait.NAME, name))
-    for key, value in (spec.get("nodeSelector") or {}).items():
+    # In the API server's order, so that a template and its rehearsed Pod are blamed alike.
+    for key, value in sorted((spec.get("nodeSelector") or {}).items()):
         yield Constraint(Source.SELECTOR, (*path, "nodeSelector", key), label_is(key, value))
     if terms := dig(spec, "affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"):
         yield Constraint(Source.AFFINITY, (*path, "affinity", "nodeAffinity", REQUIRED), tuple(map(read_term, terms)))

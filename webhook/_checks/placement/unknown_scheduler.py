@@ -26,7 +26,7 @@ def unknown_scheduler(case: Case) -> Found:
     """A Pod whose scheduler does not run stays Pending, without a single Event. Schedulers are registered nowhere, so
     willrun looks for two signs of one: a Lease of its name, and a Pod that it has bound.
 
-    A snapshot holds neither. There, only a slip for `default-scheduler` is reported.
+    A snapshot holds no Pods. There, only a slip for `default-scheduler` is reported.
     """
     template, workload = case.template, case.workload
     if uses_default_scheduler(template) or template.spec.get("nodeName") or workload.runs_elsewhere:
