@@ -145,3 +145,26 @@ def test_a_slip_for_the_label_of_a_pool_at_zero_is_corrected(judge):
         "the nearest label of a pool is pool=batch.",
         f"Set {SPEC}.nodeSelector.pool: batch",
     ]
+
+
+@pytest.mark.parametrize(("wanted", "fits"), [("size Lt 4", False), ("size Lt 5", True), ("size In 3", False)])
+def test_a_pools_lower_bound_is_inclusive(judge, wanted, fits):
+    assert is_clean(judge(app(affinity=affinity(term(wanted))), node("a"), POOL)) is fits
+
+
+def test_an_upper_bound_of_a_pool_is_no_lower_bound(judge):
+    pool = karpenter("small", "size Lte 8", "generation Gt 5")
+    assert is_clean(judge(app(nodeSelector={"size": "2"}), node("a"), pool))
+    assert judge(app(nodeSelector={"generation": "5"}), node("a"), pool).denial
+
+
+def test_only_a_pool_that_grows_for_a_pod_makes_a_toleration_needless(judge):
+    arm, workload = node("a", arch="arm64", taints=[f"{ARCH}=arm64:NoSchedule"]), app(nodeSelector={ARCH: "arm64"})
+    assert not judge(workload, arm, karpenter("any")).mutation.changes
+    assert judge(workload, arm, karpenter("static", replicas=1)).mutation.changes
+
+
+@pytest.mark.parametrize(("wanted", "fits"), [("Gt 6", True), ("Gt 7", False), ("Lt 8", True), ("Lt 7", False)])
+def test_a_numeric_label_is_compared_strictly(judge, wanted, fits):
+    workload = app(affinity=affinity(term(f"rack {wanted}")))
+    assert is_clean(judge(workload, node("a", labels={"rack": "7"}))) is fits

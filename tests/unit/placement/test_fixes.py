@@ -3,11 +3,12 @@
 import pytest
 
 from testbed.differential.fixes import apply_fix
-from testbed.objects import ZONE, node, pod_spec
+from testbed.objects import ARCH, ZONE, node, pod_spec
 from tests.unit.conftest import ALL_LISTED
 from tests.unit.placement.building import (
     GPU,
     SPEC,
+    affinity,
     apart,
     app,
     container,
@@ -16,6 +17,7 @@ from tests.unit.placement.building import (
     limit_range,
     quota,
     said,
+    term,
     thing,
 )
 from webhook._cluster.overlay import Overlay
@@ -191,3 +193,36 @@ def test_a_drain_moves_no_ordinary_workload_onto_a_dedicated_pool(judge, selecto
     findings = judge(app(nodeSelector=selector), cluster=cluster).findings
     assert findings
     assert all(isinstance(finding.fix, str) for finding in findings)
+
+
+def test_a_taint_is_asked_for_by_a_selector_on_its_own_key(judge):
+    arm = node("arm", arch="arm64", taints=[f"{ARCH}=arm64:NoSchedule"])
+    workload, policy = app(affinity=affinity(term(f"{ARCH} Exists"))), {"tolerations": {"allow": []}}
+    assert said(judge(workload, arm, policy=policy))[1].startswith("Add to")
+
+
+def test_the_largest_container_is_blamed(judge):
+    (finding,) = judge(with_containers(both(cpu="1"), both(cpu="9"))).findings
+    assert finding.path[3:5] == ("containers", 1)
+
+
+def test_a_device_that_the_node_lacks_loses_its_limit_too(fixed):
+    assert resources_of(fixed(with_containers(both(**{GPU: "1"})), node("a"))) == [both(**{GPU: "0"})]
+
+
+def test_the_largest_pool_is_chosen(judge):
+    pools = [{"name": f"p{cpu}", "labels": {"rack": "7"}, "allocatable": {"cpu": cpu}} for cpu in ("8", "16")]
+    result = judge(app(nodeSelector={"rack": "7"}, requests={"cpu": "20"}), policy={"nodePools": pools})
+    assert said(result)[1:] == [f'Set {RESOURCES}.requests.cpu: "16"']
+
+
+def test_the_term_that_comes_closest_is_corrected(judge):
+    workload = app(affinity=affinity(term("rack In 7", "row In 1"), term(f"{ZONE} In zone-aa")))
+    assert "nodeSelectorTerms[1]: " in said(judge(workload))[1]
+
+
+def test_a_fix_stays_inside_the_namespaces_selector(judge):
+    namespace = thing("v1", "Namespace", "default", {"scheduler.alpha.kubernetes.io/node-selector": f"{ZONE}=zone-b"})
+    assert said(judge(app(nodeSelector={ZONE: "zone-aa"}), namespace))[1:] == [
+        f"Set {SPEC}.nodeSelector[{ZONE}]: zone-b"
+    ]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed.objects import ZONE
+from testbed.objects import ARCH, ZONE
 from tests.unit.placement.building import (
     SPEC,
     Refusing,
@@ -71,3 +71,9 @@ def test_the_taints_of_other_nodes_prove_nothing_about_a_pool_that_cannot_be_see
 def test_a_daemon_set_that_matches_no_node_has_no_other_fault(judge):
     assert is_clean(judge(app("DaemonSet", nodeSelector={"rack": "7"}, requests={"cpu": "9"})))
     assert judge(app("DaemonSet", affinity=affinity({}))).actions == {"no-matching-node": "warn"}
+
+
+def test_the_order_in_which_a_selector_is_written_changes_nothing(judge):
+    selector = {ZONE: "zone-c", ARCH: "arm64"}
+    reverse = dict(reversed(selector.items()))
+    assert all_said(judge(app(nodeSelector=selector))) == all_said(judge(app(nodeSelector=reverse)))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.unit.placement.building import app, quota
+from tests.unit.placement.building import SPEC, app, limit_range, quota
 
 FAST = "fast.storageclass.storage.k8s.io"
 CLAIM = {"storageClassName": "fast", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
@@ -78,3 +78,30 @@ def test_a_rollout_that_must_surge_needs_room_for_one_more_pod(judge):
 )
 def test_what_can_proceed_within_the_quota_is_not_reported(judge, workload, pods):
     assert not lines(judge(workload, quota({"pods": str(pods)})))
+
+
+@pytest.mark.parametrize(("scope", "deadline"), [("Terminating", 60), ("NotTerminating", None)])
+def test_a_scope_takes_only_its_own_pods(judge, scope, deadline):
+    none = quota({"pods": "0"}, scopes=[scope])
+    assert lines(judge(app("Job", activeDeadlineSeconds=deadline), none))[0] == "ResourceQuota quota allows no Pods."
+    assert not lines(judge(app("Job", activeDeadlineSeconds=None if deadline else 60), none))
+
+
+def test_no_request_is_cut_to_nothing(judge):
+    assert lines(judge(app(requests={"cpu": "1"}), quota({"cpu": "0"})))[1:] == ["Raise cpu in ResourceQuota quota."]
+
+
+def test_a_pods_maximum_demands_a_limit(judge):
+    assert lines(judge(app("Job"), limit_range("Pod", max={"cpu": "1"})))[0].endswith("for the Pod, which has none.")
+
+
+def test_a_ratio_may_be_reached_and_not_passed(judge):
+    twice = limit_range(maxLimitRequestRatio={"cpu": "2"})
+    assert not lines(judge(app("Job", requests={"cpu": "1"}, limits={"cpu": "2"}), twice))
+    result = judge(app("Job", requests={"cpu": "1"}, limits={"cpu": "2001m"}), twice)
+    assert lines(result)[1:] == [f'Set {SPEC}.containers[0].resources.limits.cpu: "2"']
+
+
+def test_a_request_follows_its_limit_down_in_the_same_fix(judge):
+    result = judge(app("Job", requests={"cpu": "2"}, limits={"cpu": "2"}), limit_range(max={"cpu": "1"}))
+    assert lines(result)[1:] == [f'Set {SPEC}.containers[0].resources.{one}.cpu: "1"' for one in ("limits", "requests")]
