@@ -1,13 +1,14 @@
 """What other people's webhooks do to a Pod, and never to its template."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from random import Random
-from typing import NamedTuple
 
 from webhook._model.objects import Json, labels_of
 
 
-class Injector(NamedTuple):
+@dataclass(frozen=True)
+class Injector:
     narrows: bool  # It can add a fault, which no edit of the template need cure.
     change: Callable[[Json], None]  # Of the Pod's spec.
 
