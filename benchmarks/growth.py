@@ -22,9 +22,7 @@ from webhook._model.request import Request
 from webhook._policy.schema import Policy
 
 USUAL = Size(workloads=40, history=10, pods=100, claims=30, secrets=100)
-SIZES = {"usual": USUAL} | {
-    axis: USUAL._replace(**{axis: 10 * amount}) for axis, amount in USUAL._asdict().items()
-}
+SIZES = {"usual": USUAL} | {axis: USUAL._replace(**{axis: 10 * amount}) for axis, amount in USUAL._asdict().items()}
 _HEADINGS = " | ".join(name if size is USUAL else f"10× {name}" for name, size in SIZES.items())  # noqa: RUF001
 
 
@@ -76,7 +74,9 @@ def measure_commands(folder: Path, cluster: Cluster, crowds: Mapping[str, Crowd]
     for command in (
         "check FILE --offline",
         "audit --offline",
-        "unpin deployment/web-0 --dry-run",
+        "audit --offline --drain kubernetes.io/hostname=amd64-a",
+        "why statefulset/db --offline",
+        "unpin --dry-run",
     ):
         _row(f"`{command}`", [cell(command, crowd.namespace) for crowd in crowds.values()])
     print(flush=True)

@@ -39,7 +39,9 @@ def measure(folder: Path, registry: Registry) -> None:
         rows = [*_budgets(cluster, crowds["workloads"], registry), *_audit(cluster, crowds["workloads"])]
         rows += _snapshots(cluster)
     rows += (*_missing_config_maps(folder, image), *_served_state(folder))
-    print("| Load | Result |\n|---|--:|", *(f"| {what} | {result} |" for what, result in rows), "", sep="\n", flush=True)
+    print(
+        "| Load | Result |\n|---|--:|", *(f"| {what} | {result} |" for what, result in rows), "", sep="\n", flush=True
+    )
 
 
 def _budgets(cluster: Cluster, crowd: Crowd, registry: Registry) -> Rows:
@@ -64,7 +66,7 @@ def _budgets(cluster: Cluster, crowd: Crowd, registry: Registry) -> Rows:
     size = growth.SIZES[crowd.namespace]
     return [
         (
-            f"A review of a blocking budget, among {size.workloads} Deployments with {size.history} old ReplicaSets each",
+            f"A blocking budget, among {size.workloads} Deployments with {size.history} old ReplicaSets each",
             f"{cpu / AT_ONCE * 1000:.0f} ms of CPU, {lists / AT_ONCE:.0f} lists",
         ),
         (f"{AT_ONCE} such reviews at once, all judged", f"{max(together):.2f} s"),

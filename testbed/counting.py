@@ -33,5 +33,7 @@ class ForgetfulCluster(LiveCluster):
     """Keeps its caches and remembers no look-up, so that a count does not depend on what was asked just before."""
 
     def recall(self, query: Query) -> tuple[Any] | None:
-        is_looked_up = isinstance(query, Get | List) and query.kind not in CACHED_KINDS and query.name != AUTOSCALER_STATUS
+        is_looked_up = (
+            isinstance(query, Get | List) and query.kind not in CACHED_KINDS and query.name != AUTOSCALER_STATUS
+        )
         return None if is_looked_up else super().recall(query)

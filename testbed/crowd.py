@@ -1,4 +1,4 @@
-"""One big namespace, for a control plane whose controllers are stopped, and reviews that make the checks look into it."""
+"""One big namespace, for a control plane whose controllers are stopped, and reviews that make checks read it."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -65,7 +65,10 @@ class Crowd:
 
     def reviews(self, cluster: Cluster) -> list[Request]:
         """Each has a fault, since it is the search for a fault's cause that reads the most."""
-        web, database = cluster.get("Deployment", "web-0", self.namespace), cluster.get("StatefulSet", "db", self.namespace)
+        web, database = (
+            cluster.get("Deployment", "web-0", self.namespace),
+            cluster.get("StatefulSet", "db", self.namespace),
+        )
         replica_set = cluster.get("ReplicaSet", "web-0-current", self.namespace)
         new = self.deployment(self._size.workloads)
         objects.pod_spec(new)["containers"][0]["envFrom"].append({"secretRef": {"name": "absent"}})
@@ -80,7 +83,9 @@ class Crowd:
     def deployment(self, number: int) -> Json:
         secret, config_map = {"name": f"login-{number % self._size.secrets}"}, {"name": f"setings-{number}"}
         container = {"envFrom": [{"secretRef": secret}, {"configMapRef": config_map}]}
-        return objects.workload("Deployment", f"web-{number}", self._image, namespace=self.namespace, container=container)
+        return objects.workload(
+            "Deployment", f"web-{number}", self._image, namespace=self.namespace, container=container
+        )
 
     def budget(self, number: int) -> Json:
         spec = {"selector": {"matchLabels": {"app": f"web-{number}"}}, "minAvailable": 1}
@@ -111,7 +116,12 @@ def _revision(deployment: Json, old_number: int | None = None) -> Json:
     if old_number is not None:
         template["metadata"]["annotations"] = {"release": revision}
     spec = {"replicas": int(old_number is None), "selector": {"matchLabels": labels}, "template": template}
-    return {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": _under(deployment, revision, labels), "spec": spec}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "metadata": _under(deployment, revision, labels),
+        "spec": spec,
+    }
 
 
 def _pod(owner: Json, number: int, **fields: str) -> Json:
