@@ -14,6 +14,7 @@ from webhook._cluster.api import Api, ApiError
 from webhook._commands.image_sources import Offline
 from webhook._engine.engine import Engine
 from webhook._model import kinds
+from webhook._model.request import Operation, Request
 from webhook._policy.schema import Policy
 
 SMALL = Crowd("small", Size(workloads=2, history=1, pods=2, claims=1, secrets=2), "app:1")
@@ -61,17 +62,16 @@ def test_a_review_makes_as_many_calls_in_a_large_namespace_and_narrows_what_pile
     assert whole == {"configmaps", "cronjobs", "daemonsets", "deployments", "statefulsets"}
 
 
-def test_a_review_goes_without_a_hint_rather_than_read_too_many_names(admin, api, judge, monkeypatch):
+def test_a_review_goes_without_a_hint_rather_than_read_too_many_names(admin, api, monkeypatch):
     monkeypatch.setattr("webhook._cluster.api.PAGE_SIZE", 5)
     monkeypatch.setattr("webhook._checks.references.missing_reference.MOST_IN_A_REVIEW", 20)
     source = ForgetfulCluster(api)
     source.load()
 
-    result = judge(LARGE.deployment(20), cluster=source, user={"username": "someone"})
+    request = Request(Operation.CREATE, LARGE.deployment(20), user={"username": "someone"})
+    (verdict,) = Engine(source, Offline(), Policy, "willrun-system").validate(request, time.monotonic() + 60).verdicts
 
-    assert [finding.message for finding in result.findings] == [
-        "ConfigMap setings-20 does not exist in namespace large."
-    ]
+    assert verdict.finding.message == "ConfigMap setings-20 does not exist in namespace large."
     assert len(lists_in(api, "large")) == 1
 
 

@@ -71,8 +71,15 @@ def selects(selector: Json | None, labels: Mapping[str, str]) -> bool:
 
 
 def selector_query(selector: Json | None) -> str:
-    """The `matchLabels` of a selector as a query. It narrows a list; callers still check ownership."""
-    return ",".join(f"{key}={value}" for key, value in sorted((dig(selector, "matchLabels") or {}).items()))
+    """A query that matches at least what the selector does. It narrows a list; callers still check ownership."""
+    requirements = [f"{key}={value}" for key, value in sorted((dig(selector, "matchLabels") or {}).items())]
+    for expression in dig(selector, "matchExpressions") or ():
+        key, operator, values = expression.get("key"), expression.get("operator"), expression.get("values") or ()
+        if operator == "In" and len(values) == 1:
+            requirements.append(f"{key}={values[0]}")
+        elif operator in ("In", "Exists", "DoesNotExist"):
+            requirements.append(f"!{key}" if operator == "DoesNotExist" else f"{key}")
+    return ",".join(requirements)
 
 
 def dotted(path: Path) -> str:

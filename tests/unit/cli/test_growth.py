@@ -38,6 +38,6 @@ def steps_to_check(write, count):
 
 def test_each_further_workload_takes_as_many_function_calls_as_the_last(write):
     steps_to_check(write, 1)  # Imports.
-    small, middle, large = (steps_to_check(write, count) for count in (130, 195, 260))
+    small, middle, large = (steps_to_check(write, count) for count in (20, 80, 140))
 
-    assert large - middle < 1.02 * (middle - small)
+    assert large - middle < 1.01 * (middle - small)

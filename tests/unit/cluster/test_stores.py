@@ -4,7 +4,7 @@ from testbed.objects import workload
 from webhook._cluster.stores import ObjectStore
 from webhook._facts.queries import List
 from webhook._model.kinds import POD
-from webhook._model.objects import name_of
+from webhook._model.objects import name_of, selector_query
 
 
 def pod(name, namespace="shop", **labels):
@@ -34,6 +34,22 @@ def store():
 )
 def test_labels_select_as_at_the_api_server(store, labels, names):
     assert "".join(map(name_of, store.select(List(POD, "shop", labels)))) == names
+
+
+@pytest.mark.parametrize(
+    ("key", "operator", "values", "names"),
+    [
+        ("app", "In", ["b"], "b"),
+        ("old", "In", ["1", "2"], "a"),
+        ("old", "Exists", None, "a"),
+        ("old", "DoesNotExist", None, "bc"),
+        ("old", "NotIn", ["2"], "abc"),
+    ],
+)
+def test_a_selector_of_expressions_narrows_a_list_too(store, key, operator, values, names):
+    query = selector_query({"matchExpressions": [{"key": key, "operator": operator, "values": values}]})
+
+    assert "".join(map(name_of, store.select(List(POD, "shop", query)))) == names
 
 
 def test_an_answer_and_so_its_indexes_last_until_its_own_namespace_changes(store):
