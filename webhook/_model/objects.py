@@ -74,7 +74,7 @@ def selector_query(selector: Json | None) -> str:
     """A query that matches at least what the selector does. It narrows a list; callers still check ownership."""
     requirements = [f"{key}={value}" for key, value in sorted((dig(selector, "matchLabels") or {}).items())]
     for expression in dig(selector, "matchExpressions") or ():
-        key, operator, values = expression.get("key"), expression.get("operator"), expression.get("values") or ()
+        key, operator, values = expression.get("key"), expression.get("operator"), expression.get("values") or []
         if operator == "In" and len(values) == 1:
             requirements.append(f"{key}={values[0]}")
         elif operator in ("In", "Exists", "DoesNotExist"):
