@@ -24,6 +24,7 @@ _CONTROLLERS = (
     "replicaset",
     "statefulset",
     "persistentvolume-binder",
+    "persistentvolume-attach-detach",
     "ephemeral-volume",
     "resourceclaim",
 )
@@ -42,7 +43,7 @@ _RESYNC_SECONDS = 3  # A claim that names its volume is often bound only when th
 
 
 @contextmanager
-def control_plane() -> Iterator[Cluster]:
+def control_plane() -> Iterator[ControlPlane]:
     """It stores no Events, which are a quarter of the writes, and its scheduler tries again sooner than usual."""
     with tempfile.TemporaryDirectory(prefix="willrun-storage-") as directory:
         path = Path(directory, "scheduler.yaml")
@@ -68,7 +69,7 @@ def control_plane() -> Iterator[Cluster]:
         }
         path.write_text(yaml.safe_dump(configuration))
         with running:
-            yield running.cluster
+            yield running
 
 
 def create_all(cluster: Cluster, given: Iterable[Json]) -> None:

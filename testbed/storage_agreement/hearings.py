@@ -56,8 +56,8 @@ class _NoRegistry:
 
 def hear_all(seed: int, count: int) -> Iterator[Hearing]:
     for first in range(0, count, CASES_PER_CLUSTER):
-        with controllers.control_plane() as cluster:
-            yield from hear(cluster, seed, range(first, min(first + CASES_PER_CLUSTER, count)))
+        with controllers.control_plane() as running:
+            yield from hear(running.cluster, seed, range(first, min(first + CASES_PER_CLUSTER, count)))
 
 
 def hear(cluster: Cluster, seed: int, numbers: range) -> list[Hearing]:

@@ -40,6 +40,8 @@ def blocking_disruption_budget(case: Case) -> Found:
     is_budget = workload.kind is DISRUPTION_BUDGET
     if not is_budget and (case.request.object is not case.owners.top or case.template.replicas < 1):
         return
+    if workload.runs_elsewhere:
+        return
     budgets = case.facts.ambient(List(DISRUPTION_BUDGET, workload.namespace))
     if isinstance(budgets, Unknown):
         yield Unchecked(_ID, "other disruption budgets" if is_budget else "disruption budgets", budgets)
