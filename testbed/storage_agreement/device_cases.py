@@ -17,7 +17,8 @@ def add_devices(draft: Draft, number: int) -> None:
     draft.given += draft.slip("no such device class", [made], [made], [])
 
     is_template = draft.chance(0.6)
-    counts = [random.randint(1, 3) for _ in range(random.choice([1, 1, 2]))]
+    # Few, since the scheduler tries every order of the devices before it gives up.
+    counts = list(random.choice([[1], [2], [1, 1], *[[3], [2, 2]] * (draft.replicas == 1 or not is_template)]))
     supply = sum(counts) * (draft.replicas if is_template else 1)
     counts[0] = draft.slip("too many devices", counts[0], supply + 1, supply + 1, 33)
     requests: list[Json] = [{"deviceClassName": name, "count": count} for count in counts]
