@@ -89,15 +89,14 @@ class ClaimWalk:
         offer, provisioner = prospect.offer, prospect.provisioner
         key = offer.volumes[0].name if len(offer.volumes) == 1 else offer
         self._taken[key] += copies
-        if provisioner and self._taken[key] - copies >= len(offer.volumes):
+        usable = len(offer.volumes)
+        if offer.volumes and room.narrowing and room.nodes and self.case.capacity_with_no_pool():
+            usable = offer.usable_on(room.narrowing.placement.nodes, room.narrowing.placement.index, self._taken[key])
+        if provisioner and self._taken[key] - copies >= (usable if prospect.waits_for_pod else len(offer.volumes)):
             room.is_sure &= not offer.volumes
             prospect = prospect._replace(offer=Offer())
         if room.narrowing and (fault := self._narrow(use, prospect, room, room.narrowing)):
             return fault
-        usable = len(offer.volumes)
-        if room.narrowing and room.nodes and self.case.capacity_with_no_pool():
-            placement = room.narrowing.placement
-            usable = offer.usable_on(placement.nodes, placement.index, self._taken[key])
         if provisioner or self._taken[key] <= usable:
             return None
         fact = f"{_title(use)} needs more volumes than the {usable} that it can use, and nothing provisions one."

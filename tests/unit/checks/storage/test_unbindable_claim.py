@@ -228,6 +228,15 @@ def test_replicas_need_a_volume_each_within_reach(judge):
     ]
 
 
+def test_the_topologies_hold_for_the_replicas_that_get_no_volume(judge):
+    volumes = [volume(zone, zone=zone, storageClassName="in-b") for zone in "ab"]
+
+    [line] = said(judge(stateful(replicas=2, zone="a", storageClassName="in-b"), IN_B, *volumes))
+
+    assert line.startswith("warn unbindable-claim: For claim template data, the allowedTopologies")
+    assert line.endswith("That holds up 1 of 2 replicas: web-1.")
+
+
 def test_a_claim_that_is_mounted_twice_takes_one_volume(judge):
     assert said(judge(using("data", "data"), ON_LOCAL, LOCAL, local())) == []
 
