@@ -6,9 +6,8 @@ from operator import or_
 
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
-from webhook._checks.storage.narrowing import Narrowing
 from webhook._facts.inventory import inventory, read_or_unknown
-from webhook._facts.node_index import NodeSet
+from webhook._facts.node_index import NodeIndex, NodeSet
 from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.kinds import DEVICE_CLASS, POD, RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE, RESOURCE_SLICE
 from webhook._model.knowledge import Unknown
@@ -25,6 +24,7 @@ from webhook._placement.devices import (
     read_slice,
     read_supply,
 )
+from webhook._placement.place import Placement
 from webhook._placement.volumes import nodes_in
 
 _ID = CheckId.UNAVAILABLE_DEVICE
@@ -54,7 +54,13 @@ def unavailable_device(case: Case) -> Found:
         return
     if case.workload.kind is POD and case.is_audit and template.spec.get("nodeName"):
         return  # A Pod that was placed has its devices.
-    tally = _Tally(case, Narrowing.of(case))
+    placement = case.placement
+    # Where another check says that it has no node, a fix of that may send it to any.
+    tally = (
+        _Tally(case, placement.index, placement.nodes or placement.index.all)
+        if isinstance(placement, Placement)
+        else _Tally(case)
+    )
     seen: set[str] = set()
     for position, entry in enumerate(entries):
         shared, of_each = entry.get("resourceClaimName"), entry.get("resourceClaimTemplateName")
@@ -83,9 +89,9 @@ class _Tally:
     """What the Pod's claims have asked for so far, and the nodes that are left."""
 
     case: Case
-    narrowing: Narrowing | None
+    index: NodeIndex | None = None
+    nodes: NodeSet = 0
     taken: Counter[str | None] = field(default_factory=Counter)  # By driver, and under None in all.
-    reached: NodeSet = -1
 
     def add(self, claim: Json, title: str, *, is_shared: bool) -> _Fault | Unknown | None:
         if is_shared and self.case.template.replicas > _MOST_USERS:
@@ -117,9 +123,9 @@ class _Tally:
         return supply if isinstance(supply, Unknown) else next(self._shortages(requests, drivers, supply), None)
 
     def _stay_with(self, allocation: Json) -> _Fault | None:
-        if not self.narrowing:
+        if not self.index or not self.case.capacity_with_no_pool():
             return None
-        there = nodes_in(reach_of_devices(allocation), self.narrowing.placement.index)
+        there = nodes_in(reach_of_devices(allocation), self.index)
         fact = "is allocated on nodes that the Pod cannot use."
         return None if self._narrow(there) else (fact, "Let the Pod run there, or give it a claim of its own.")
 
@@ -128,12 +134,9 @@ class _Tally:
     ) -> Iterator[_Fault]:
         # A pool that can take the Pod may bring devices of which nothing is published yet.
         capacity = self.case.capacity_with_no_pool()
-        if not self.narrowing or not capacity:
+        if not (index := self.index) or not capacity:
             return
-        index, unless = (
-            self.narrowing.placement.index,
-            f", unless {capacity.unseen} adds a node" * bool(capacity.unseen),
-        )
+        unless = f", unless {capacity.unseen} adds a node" if capacity.unseen else ""
 
         def nodes_for(choice: Choice, before: Counter[str | None]) -> NodeSet:
             if choice.devices > _MOST_DEVICES:
@@ -172,7 +175,6 @@ class _Tally:
 
     def _narrow(self, nodes: NodeSet) -> bool:
         """False, and nothing changes, where that would leave no node."""
-        assert self.narrowing
-        if left := self.narrowing.placement.nodes & self.reached & nodes:
-            self.reached = left
+        if left := self.nodes & nodes:
+            self.nodes = left
         return bool(left)

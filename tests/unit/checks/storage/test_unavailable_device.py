@@ -109,6 +109,13 @@ def test_an_allocated_claim_ties_its_pods(judge):
     assert said(judge(claiming(replicas=257), wanting(ask()), GPU, gpus())) == []
 
 
+def test_a_pod_with_no_node_hears_of_devices_that_are_nowhere(judge):
+    objects = [claiming(zone="c"), wanting(ask()), GPU]
+
+    assert list(judge(*objects).actions) == ["no-matching-node", "unavailable-device"]
+    assert list(judge(*objects, gpus()).actions) == ["no-matching-node"]
+
+
 def test_nodes_that_may_come(judge):
     objects = [claiming(), wanting(ask()), GPU]
 
