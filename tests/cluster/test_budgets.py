@@ -18,7 +18,10 @@ from webhook._policy.schema import Policy
 
 SKIP = {"willrun.dev/skip": "true"}
 ONLY_BUDGETS = Policy.model_validate(
-    {"checks": {check: "off" for check in CheckId if check is not CheckId.BLOCKING_DISRUPTION_BUDGET}}
+    {
+        "rehearse": False,
+        "checks": {check: "off" for check in CheckId if check is not CheckId.BLOCKING_DISRUPTION_BUDGET},
+    }
 )
 
 

@@ -1,9 +1,9 @@
 """Matching budgets and workloads without comparing every pair, which would make `check` and `audit` quadratic."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
-from webhook._facts.queries import Listing
+from webhook._facts.queries import indexed
 from webhook._model.objects import Json, dig, labels_of, name_of, selects
 
 _Objects = tuple[Json, ...]
@@ -21,13 +21,13 @@ def outline(workload: Json) -> Json:
 def budgets_over(workload: Json, budgets: _Objects) -> list[Json]:
     if not budgets:
         return []
-    index = _remembered(budgets, _by_rarest_label)
+    index = indexed(budgets, _by_rarest_label)
     candidates = (budget for label in (None, *_pod_labels(workload).items()) for budget in index.get(label, ()))
     return [budget for budget in candidates if _covers(budget, workload)]
 
 
 def workloads_under(budget: Json, workloads: _Objects) -> Iterator[Json]:
-    index = _remembered(workloads, _by_pod_label) if workloads else {}
+    index = indexed(workloads, _by_pod_label) if workloads else {}
     candidates = min((index.get(label, []) for label in _required_labels(budget)), key=len, default=workloads)
     return (workload for workload in candidates if _covers(budget, workload))
 
@@ -68,11 +68,3 @@ def _pod_labels(workload: Json) -> dict[str, str]:
 
 def _required_labels(budget: Json) -> list[_Label]:
     return list((dig(budget, "spec", "selector", "matchLabels") or {}).items())
-
-
-def _remembered(objects: _Objects, build: Callable[[_Objects], _Index]) -> _Index:
-    if not isinstance(objects, Listing):
-        return build(objects)
-    if objects.by_label is None:
-        objects.by_label = build(objects)
-    return objects.by_label

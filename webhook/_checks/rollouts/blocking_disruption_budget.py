@@ -3,7 +3,7 @@ from itertools import chain
 
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
-from webhook._facts.queries import List
+from webhook._facts.queries import MOST_IN_A_REVIEW, List
 from webhook._facts.selections import budgets_over, may_overlap, workloads_under
 from webhook._model import kinds
 from webhook._model.findings import CheckId, Finding, Unchecked
@@ -15,7 +15,6 @@ from webhook._model.wording import count, listing
 
 _SCALED = (kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.REPLICA_SET)
 _UNSCALED = (kinds.DAEMON_SET, kinds.CRON_JOB, kinds.JOB)
-_MOST_IN_A_REVIEW = 1000  # Of one kind in one namespace.
 _ID = CheckId.BLOCKING_DISRUPTION_BUDGET
 
 
@@ -178,7 +177,7 @@ def _stored(budget: Json, wanted: Sequence[Kind], case: Case) -> Iterator[Json] 
 
 def _query(budget: Json, kind: Kind, case: Case) -> List:
     """ReplicaSets and Jobs pile up as history, so those are always narrowed."""
-    query = List(kind, case.workload.namespace, most=_MOST_IN_A_REVIEW if _is_review(case) else 0, outlines=True)
+    query = List(kind, case.workload.namespace, most=MOST_IN_A_REVIEW if _is_review(case) else 0, outlines=True)
     if kind is kinds.JOB:
         return query._replace(labels=selector_query(dig(budget, "spec", "selector")), sample=True)
     return query._replace(labels="!pod-template-hash") if kind is kinds.REPLICA_SET else query

@@ -92,12 +92,13 @@ class ClaimWalk:
         usable = len(offer.volumes)
         if offer.volumes and room.narrowing and room.nodes and self.case.capacity_with_no_pool():
             usable = offer.usable_on(room.narrowing.placement.nodes, room.narrowing.placement.index, self._taken[key])
-        if provisioner and self._taken[key] - copies >= (usable if prospect.waits_for_pod else len(offer.volumes)):
+        taken = self._taken[key]
+        if provisioner and (taken > usable if prospect.waits_for_pod else taken - copies >= len(offer.volumes)):
             room.is_sure &= not offer.volumes
             prospect = prospect._replace(offer=Offer())
         if room.narrowing and (fault := self._narrow(use, prospect, room, room.narrowing)):
             return fault
-        if provisioner or self._taken[key] <= usable:
+        if provisioner or taken <= usable:
             return None
         fact = f"{_title(use)} needs more volumes than the {usable} that it can use, and nothing provisions one."
         return Fault(use, fact, "Add volumes that fit, or use a class with a provisioner.")

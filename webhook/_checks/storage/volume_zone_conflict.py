@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from webhook._checks.framework.case import Case
 from webhook._checks.framework.definition import Found, check
 from webhook._checks.placement import unschedulable
@@ -5,13 +7,14 @@ from webhook._checks.storage.narrowing import Conflict, Narrowing, if_current, s
 from webhook._facts.node_index import NodeIndex
 from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.knowledge import Unknown
-from webhook._model.objects import Path
-from webhook._placement.claims import claims_by_ordinal
+from webhook._model.objects import Path, dig
+from webhook._placement.claims import claims_by_ordinal, shared_claims
 from webhook._placement.filters import Misfit
 from webhook._placement.place import Placement
 from webhook._placement.volumes import named_volume_constraints
 
 _ID = CheckId.VOLUME_ZONE_CONFLICT
+_WITHOUT_AN_EDIT = "Use claims whose volumes are on one eligible node or in its zone, or add a node where they are."
 
 
 @check(
@@ -31,16 +34,20 @@ def volume_zone_conflict(case: Case) -> Found:
     if not isinstance(case.placement, Placement):
         return
     gaps = list(case.placement.demand.volume_gaps)
-    yield from unschedulable.report(
-        case,
-        _ID,
-        _describe,
-        "Use claims whose volumes are on one eligible node or in its zone, or add a node where they are.",
-    )
+    for found in unschedulable.report(case, _ID, _describe, _WITHOUT_AN_EDIT):
+        yield replace(found, fix=_WITHOUT_AN_EDIT) if isinstance(found, Finding) and _has_other_ties(case) else found
     if case.template.claim_templates and (narrowing := Narrowing.of(case)):
         yield from _judge_ordinals(case, narrowing, gaps)
     for gap in gaps[:1]:
         yield Unchecked(_ID, "its volumes", gap)
+
+
+def _has_other_ties(case: Case) -> bool:
+    """An edit moves the Pod to its volumes, with no thought for what is yet to be bound or allocated."""
+    template = case.template
+    return bool(template.claim_templates or template.spec.get("resourceClaims")) or not all(
+        dig(use.claim, "spec", "volumeName") for use in shared_claims(template, case.facts, [])
+    )
 
 
 def _judge_ordinals(case: Case, narrowing: Narrowing, gaps: list[Unknown]) -> Found:

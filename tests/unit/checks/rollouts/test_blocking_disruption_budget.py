@@ -1,6 +1,8 @@
 import pytest
 
 from testbed.objects import template, workload
+from tests.unit.conftest import ALL_LISTED
+from webhook._cluster.snapshot_source import Snapshot
 
 WEB = {"app": "web"}
 
@@ -79,3 +81,25 @@ def test_more_replicas_are_advised_only_where_they_help(judge, spec, path, advic
     [finding] = judge(budget(**spec), member("Deployment")).findings
 
     assert (finding.path, finding.advice) == (path, advice)
+
+
+def test_the_message_names_the_workloads_that_have_pods(judge):
+    idle, web, api = member("Deployment", "idle", replicas=0), member("Deployment"), member("Deployment", "api")
+
+    assert "Deployment web has 1 replica," in messages(judge(budget(), idle, web))[0]
+    assert "Deployment web and Deployment api have 2 replicas," in messages(judge(budget(), web, api))[0]
+    assert messages(judge(budget(maxUnavailable=1), member("Job")))[0].endswith("Job web, which has none.")
+
+
+@pytest.mark.parametrize(("user", "most"), [({"username": "someone"}, 1000), (None, 0)])
+def test_a_review_bounds_its_lists(judge, user, most):
+    bounds = set()
+
+    class Watched(Snapshot):
+        def recall(self, query):
+            bounds.update([query.most] if getattr(query, "outlines", False) else [])
+            return super().recall(query)
+
+    judge(budget(), cluster=Watched([ALL_LISTED]), user=user)
+
+    assert bounds == {most}

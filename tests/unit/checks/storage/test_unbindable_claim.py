@@ -58,6 +58,7 @@ def created(obj, year):
         ([ON_LOCAL, LOCAL, local(volumeMode="Block")], f"{NO_FIT} has volumeMode Block, not Filesystem"),
         ([ON_LOCAL, LOCAL, local(volumeMode="Filesystem")], None),
         ([ON_LOCAL, LOCAL, local(volumeAttributesClassName="x")], f"{NO_FIT} has another volumeAttributesClassName"),
+        ([claim("data", volumeAttributesClassName="x"), volume("pv", volumeAttributesClassName="y")], "has another"),
         ([ON_LOCAL, LOCAL, stored(local(), deletionTimestamp="now")], f"{NO_FIT} is being deleted"),
         ([claim("data", selector={"matchLabels": {"a": "b"}}), volume("pv")], "pv does not match the claim's selector"),
         ([claim("data", selector={"matchLabels": {"a": "b"}}), with_metadata(volume("pv"), labels={"a": "b"})], None),
@@ -235,6 +236,33 @@ def test_the_topologies_hold_for_the_replicas_that_get_no_volume(judge):
 
     assert line.startswith("warn unbindable-claim: For claim template data, the allowedTopologies")
     assert line.endswith("That holds up 1 of 2 replicas: web-1.")
+    ephemeral = using(claim_spec(storageClassName="in-b"), replicas=2, zone="a")
+    assert judge(ephemeral, IN_B, *volumes).actions == {"unbindable-claim": "warn"}
+
+
+def test_the_message_names_both_sources_of_a_volume(judge):
+    objects = [claim("data", storageClassName="in-b"), IN_B, volume("pv", zone="c", storageClassName="in-b")]
+
+    [line] = said(judge(using("data", zone="a"), *objects, policy=POOL))
+
+    assert "every place where StorageClass in-b has or can make a volume" in line
+
+
+def test_volumes_in_the_zone_of_a_pool_count(judge):
+    manifest, pool = stateful(replicas=2, storageClassName="local"), {"name": "more", "labels": {ZONE: "c"}}
+
+    assert said(judge(manifest, LOCAL, local(zone="a"), local("far", zone="c"), policy={"nodePools": [pool]})) == []
+
+
+def test_a_claim_template_takes_the_place_of_a_volume_of_its_name(judge):
+    manifest = stateful(claim_spec(storageClassName=""))
+    manifest["spec"]["volumeClaimTemplates"][0]["metadata"]["name"] = "v0"
+
+    assert said(judge(manifest, DEFAULT)) == []
+
+
+def test_a_named_volume_does_not_wait_for_the_scheduler(judge):
+    assert said(judge(using("data", nodeName="a1"), claim("data", volumeName="pv"), volume("pv"))) == []
 
 
 def test_a_claim_that_is_mounted_twice_takes_one_volume(judge):

@@ -63,3 +63,16 @@ def test_claims_that_cannot_be_read_are_not_absent(judge):
 
     assert result.actions == {}
     assert [entry.check for entry in result.judgement.unchecked] == ["volume-zone-conflict", "unbindable-claim"]
+
+
+def test_a_term_of_fields_alone_does_not_hold_a_volume(judge):
+    terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["gone"]}]}]
+
+    assert said(judge(using("data"), *bound("data", nodeAffinity={"required": {"nodeSelectorTerms": terms}}))) == []
+
+
+def test_no_edit_moves_a_pod_whose_other_claims_may_not_follow(judge):
+    objects = [*bound("data", "b"), DEFAULT]
+
+    assert judge(using("data", zone="a"), *objects).findings[0].advice.startswith("Set spec.")
+    assert judge(using("data", claim_spec(), zone="a"), *objects).findings[0].advice.startswith("Use claims whose")
