@@ -1,6 +1,6 @@
 """willrun: if the cluster admits it, it starts.
 
-The command line, the routes and the file formats are the interface. Every package below is private.
+The command line, the routes, `webhook.wsgi` and the file formats are the interface. Every package below is private.
 """
 
 __version__ = "0.1.0"

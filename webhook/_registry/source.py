@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from webhook._model.image_facts import ContentQuery, ImageQuery
-from webhook._model.knowledge import Cause, Unknown
+from webhook._model.knowledge import OUT_OF_MEMORY, Cause, Unknown, why_failed
 from webhook._policy.schema import Registry
 from webhook._registry.client import Client, Threads
 from webhook._registry.concurrency.single_flight import Answer, Query, SingleFlight
@@ -95,4 +95,6 @@ def _look_up(client: Client, query: Query, deadline: float, is_urgent: bool) -> 
         # The exception's own message may quote a header or a secret.
         frames = "".join(traceback.format_tb(error.__traceback__))
         log.error("looking up %s failed with %s\n%s", image.name, type(error).__name__, frames)
+        if why_failed(error) is OUT_OF_MEMORY:
+            return OUT_OF_MEMORY
         return Unknown(Cause.INTERNAL, f"looking up an image at {image.name.host} failed inside willrun")
