@@ -1,10 +1,10 @@
 """Every check, and every command that reads a namespace, at the usual size and at ten times that along each axis."""
 
 import json
-import re
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from unittest.mock import patch
 
 from click.testing import CliRunner
 
@@ -16,20 +16,20 @@ from testbed.crowd import Crowd, Size
 from testbed.registry import Registry
 from webhook._checks.framework.catalogue import CHECKS
 from webhook._cli.main import main
+from webhook._cluster.api import Api
 from webhook._commands.image_sources import open_images
 from webhook._engine.engine import Engine
 from webhook._model.request import Request
 from webhook._policy.schema import Policy
 
-USUAL = Size(workloads=40, history=10, pods=100, claims=30, secrets=100)
+USUAL = Size(workloads=20, history=5, pods=50, claims=20, secrets=50)
 SIZES = {"usual": USUAL} | {axis: USUAL._replace(**{axis: 10 * amount}) for axis, amount in USUAL._asdict().items()}
 _HEADINGS = " | ".join(name if size is USUAL else f"10× {name}" for name, size in SIZES.items())  # noqa: RUF001
 
 
 def measure_checks(cluster: Cluster, crowds: Mapping[str, Crowd], registry: Registry) -> None:
     """Six faulty reviews through the engine, with one check on at a time."""
-    api = CountingApi.connect(str(cluster.kubeconfig))
-    assert isinstance(api, CountingApi)
+    api = _counting(cluster)
     source = ForgetfulCluster(api)
     source.load()
     reviews = [crowd.reviews(cluster) for crowd in crowds.values()]
@@ -63,12 +63,13 @@ def measure_commands(folder: Path, cluster: Cluster, crowds: Mapping[str, Crowd]
 
     def cell(command: str, namespace: str) -> str:
         words = [str(folder / f"{namespace}.json") if word == "FILE" else word for word in command.split()]
-        before, started = api_calls(cluster), time.process_time()
-        result = CliRunner().invoke(main, [*words, "-n", namespace, "--kubeconfig", str(cluster.kubeconfig)])
+        api, started = _counting(cluster), time.process_time()
+        with patch.object(Api, "connect", return_value=api):
+            result = CliRunner().invoke(main, [*words, "-n", namespace])
         seconds = time.process_time() - started
         if result.exit_code not in (0, 1):
             raise SetupError(f"willrun {command} exited with {result.exit_code}:\n{result.output[-1000:]}")
-        return f"{seconds:.2f} ({api_calls(cluster) - before:,})"
+        return f"{seconds:.2f} ({len(api.calls):,})"
 
     _head("Seconds of CPU (API calls)")
     for command in (
@@ -82,11 +83,10 @@ def measure_commands(folder: Path, cluster: Cluster, crowds: Mapping[str, Crowd]
     print(flush=True)
 
 
-def api_calls(cluster: Cluster, verbs: str = "GET|LIST|POST") -> int:
-    """So far, by the API server's own count."""
-    metrics = cluster.kubectl("get", "--raw", "/metrics").stdout
-    line = rf'^apiserver_request_total{{.*resource="(?!leases")\w+".*verb="(?:{verbs})".*}} (\S+)$'
-    return sum(int(float(value)) for value in re.findall(line, metrics, re.MULTILINE))
+def _counting(cluster: Cluster) -> CountingApi:
+    api = CountingApi.connect(str(cluster.kubeconfig))
+    assert isinstance(api, CountingApi)
+    return api
 
 
 def _head(what: str) -> None:

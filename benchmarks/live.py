@@ -1,6 +1,5 @@
 """Figures that need the real API server, with 5,000 nodes in it: start-up, added latency, and memory in a soak."""
 
-import re
 import statistics
 import threading
 import time
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from benchmarks import data
 from benchmarks.load import WORKERS, process_and_children, push_images, run_load, write_reviews
+from benchmarks.measured import memory_mb
 from testbed.cluster import Cluster
 from testbed.control_plane import ControlPlane
 from testbed.registry import Registry
@@ -109,17 +109,13 @@ def _soak(cluster: Cluster, willrun: Willrun, reviews: Path, minutes: int) -> No
             sizes = []
             for _ in range(minutes):
                 run_load(f"{willrun.url}/validate?timeout=5s", reviews, 60)
-                sizes.append(max(map(_resident_mb, process_and_children(willrun.process.pid)[1:])))
+                sizes.append(max(memory_mb(pid, "VmRSS") for pid in process_and_children(willrun.process.pid)[1:]))
         finally:
             stop.set()
     _row(
         "Resident memory of the larger worker, each minute of the soak", ", ".join(f"{mb:.0f}" for mb in sizes) + " MB"
     )
     _row("Nodes that joined and left during the soak", f"{churning.result():,}")
-
-
-def _resident_mb(pid: int) -> float:
-    return int(re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
 
 
 def _row(what: str, result: str) -> None:

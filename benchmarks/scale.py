@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +20,7 @@ from testbed.willrun import Willrun
 from webhook._model.objects import Json
 
 AT_ONCE, NAMESPACES, HELM_SECRETS, WORKLOADS, NODES = 20, 5000, 400, 5000, 5000
+BIG = Size(workloads=400, history=10, pods=0, claims=1, secrets=100)
 
 Rows = list[tuple[str, object]]
 
@@ -36,8 +38,8 @@ def measure(folder: Path, registry: Registry) -> None:
             crowd.create(cluster)
         growth.measure_checks(cluster, crowds, registry)
         growth.measure_commands(folder, cluster, crowds)
-        rows = [*_budgets(cluster, crowds["workloads"], registry), *_audit(cluster, crowds["workloads"])]
-        rows += _snapshots(cluster)
+        (big := Crowd("big", BIG, image)).create(cluster)
+        rows = [*_budgets(cluster, big, registry), *_audit(cluster, big), *_snapshots(cluster, big.namespace)]
     rows += (*_missing_config_maps(folder, image), *_served_state(folder))
     print(
         "| Load | Result |\n|---|--:|", *(f"| {what} | {result} |" for what, result in rows), "", sep="\n", flush=True
@@ -57,16 +59,15 @@ def _budgets(cluster: Cluster, crowd: Crowd, registry: Registry) -> Rows:
 
         budgets = [crowd.budget(number) for number in range(AT_ONCE)]
         seconds_for(stray)
-        lists, cpu = growth.api_calls(cluster, "LIST"), cpu_seconds(willrun.process.pid)
+        lists, cpu = _lists(cluster), cpu_seconds(willrun.process.pid)
         for budget in budgets:
             seconds_for(budget)
-        cpu, lists = cpu_seconds(willrun.process.pid) - cpu, growth.api_calls(cluster, "LIST") - lists
+        cpu, lists = cpu_seconds(willrun.process.pid) - cpu, _lists(cluster) - lists
         with ThreadPoolExecutor(AT_ONCE + 1) as pool:
             *together, other = pool.map(seconds_for, [*budgets, stray])
-    size = growth.SIZES[crowd.namespace]
     return [
         (
-            f"A blocking budget, among {size.workloads} Deployments with {size.history} old ReplicaSets each",
+            f"A blocking budget, among {BIG.workloads} Deployments with {BIG.history} old ReplicaSets each",
             f"{cpu / AT_ONCE * 1000:.0f} ms of CPU, {lists / AT_ONCE:.0f} lists",
         ),
         (f"{AT_ONCE} such reviews at once, all judged", f"{max(together):.2f} s"),
@@ -75,13 +76,13 @@ def _budgets(cluster: Cluster, crowd: Crowd, registry: Registry) -> Rows:
 
 
 def _audit(cluster: Cluster, crowd: Crowd) -> Rows:
-    lists = growth.api_calls(cluster, "LIST")
+    lists = _lists(cluster)
     run = run_measured("audit", "--offline", "-n", crowd.namespace, "-o", "json", "--kubeconfig", cluster.kubeconfig)
-    _expect(run.output, "does not exist", growth.SIZES[crowd.namespace].workloads)
-    return [("`audit` of that namespace", f"{run}, {growth.api_calls(cluster, 'LIST') - lists} lists")]
+    _expect(run.output, "does not exist", BIG.workloads)
+    return [("`audit` of that namespace", f"{run}, {_lists(cluster) - lists} lists")]
 
 
-def _snapshots(cluster: Cluster) -> Rows:
+def _snapshots(cluster: Cluster, namespace: str) -> Rows:
     """Each state adds to the one before."""
 
     def row(what: str, name: str, times: int) -> tuple[str, str]:
@@ -89,14 +90,13 @@ def _snapshots(cluster: Cluster) -> Rows:
         _expect(run.output, f'"name":"{name}', times)
         return f"`snapshot` {what} ({len(run.output) / 1e6:.1f} MB)", str(run)
 
-    rows: Rows = [row(f"of those {len(growth.SIZES)} namespaces", 'db"', len(growth.SIZES))]
-    names = [f"tenant-{number}" for number in range(NAMESPACES)]
-    create_all(cluster, (plain("Namespace", name) for name in names))
-    create_all(cluster, (plain("ServiceAccount", "default", name) for name in names))
-    rows.append(row(f"with {NAMESPACES:,} more, each with an account", "tenant-", NAMESPACES))
+    labels = {f"example.com/label-{number}": "x" * 40 for number in range(30)}
+    tenants = ({"name": f"tenant-{number}", "labels": labels} for number in range(NAMESPACES))
+    create_all(cluster, (plain("Namespace", "", metadata=metadata) for metadata in tenants))
+    rows: Rows = [row(f"of {NAMESPACES:,} namespaces", "tenant-", NAMESPACES)]
     release = {"release": base64.b64encode(random.randbytes(500_000)).decode()}
     names = [f"sh.helm.release.v1.app.v{number}" for number in range(HELM_SECRETS)]
-    create_all(cluster, (plain("Secret", name, "usual", type="helm.sh/release.v1", data=release) for name in names))
+    create_all(cluster, (plain("Secret", name, namespace, type="helm.sh/release.v1", data=release) for name in names))
     return [*rows, row(f"with {HELM_SECRETS} Helm Secrets of 500 kB too", "sh.helm.", HELM_SECRETS)]
 
 
@@ -118,6 +118,12 @@ def _served_state(folder: Path) -> Rows:
         master, *workers = process_and_children(willrun.process.pid)
         held, peak = max(memory_mb(pid, "VmRSS") for pid in workers), memory_mb(master, "VmHWM")
     return [(f"`serve --cluster-state` at {NODES:,} nodes", f"{held:.0f} MB a worker; {peak:.0f} MB once, to read it")]
+
+
+def _lists(cluster: Cluster) -> int:
+    """So far, by the API server's own count."""
+    metrics = cluster.kubectl("get", "--raw", "/metrics").stdout
+    return sum(map(int, re.findall(r'^apiserver_request_total{.*verb="LIST".*} (\d+)$', metrics, re.MULTILINE)))
 
 
 def _write(path: Path, items: list[Json]) -> Path:
