@@ -41,7 +41,7 @@ def _unnamed_ports(case: Case) -> Iterator[Fault]:
             if keys[0] not in container.raw:
                 continue
             for action in ("httpGet", "tcpSocket"):
-                port, ports = dig(container.raw, *keys, action, "port"), container.raw.get("ports") or ()
+                port, ports = dig(container.raw, *keys, action, "port"), container.raw.get("ports") or []
                 if not isinstance(port, str) or port.isdecimal() or any(one.get("name") == port for one in ports):
                     continue
                 at = (*container.path, *keys, action, "port")
