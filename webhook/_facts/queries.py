@@ -1,6 +1,6 @@
 """Questions for a cluster, and what can answer them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -45,8 +45,6 @@ class List(NamedTuple):
 
 class Listing(tuple[Json, ...]):
     """An answer that a source hands out again until it changes, and that is therefore worth an index."""
-
-    by_label: Mapping[tuple[str, str] | None, list[Json]] | None = None
 
     @cached_property
     def indexes(self) -> dict[object, Any]:
