@@ -312,7 +312,7 @@ def removed_driver(rng: Random) -> Slip:
         {"gitRepo": {"repository": "/nowhere"}},
         {"glusterfs": {"endpoints": "nowhere", "path": "data"}},
         {"cephfs": {"monitors": ["127.0.0.1:1"]}},
-        {"rbd": {"monitors": ["127.0.0.1:1"], "image": "data"}},
+        {"rbd": {"monitors": ["127.0.0.1:1"], "image": "data", "readOnly": True}},  # Or no two could share the node.
     ]
     faulty = _mounted(**rng.choice(sources))
     return Slip("plugin has been disabled|no volume plugin", faulty, {"volumes": faulty["volumes"]})
