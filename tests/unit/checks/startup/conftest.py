@@ -11,6 +11,9 @@ def said(judge):
         nodes = [] if any(one["kind"] == "Node" for one in objects) else [host()]
         result = judge(web(**fields), *objects, nodes=nodes, policy=policy, images=images, old=old, cluster=cluster)
         assert not [entry for entry in result.judgement.unchecked if entry.check in OURS]
+        for finding in (finding for finding in result.findings if finding.check in OURS):
+            assert finding.path[0] in ("spec", "metadata")
+            assert "." in finding.message
         return lines(result)
 
     return run

@@ -1,6 +1,8 @@
 import pytest
 
 from tests.unit.checks.startup.start_cases import actions, host, mounted, own, thing
+from tests.unit.conftest import ALL_LISTED
+from webhook._cluster.snapshot_source import Snapshot
 
 SETTINGS = [thing(kind, "settings", data={"TEAM": "", "hosts": ""}) for kind in ("ConfigMap", "Secret")]
 VOLUMES = [
@@ -238,3 +240,18 @@ def test_a_statefulsets_existing_claim_outranks_its_template(said):
 def test_an_inline_volume_needs_a_driver_that_serves_them(said, modes, expected):
     driver = thing("CSIDriver", "disks", "storage.k8s.io/v1", "", spec={"volumeLifecycleModes": modes})
     assert actions(said(driver, **mounted(csi={"driver": "disks"}))) == expected
+
+
+def test_a_key_is_looked_for_in_the_object_of_its_own_kind(said):
+    nested = mounts(at("config", "/app"), at("secret", "/app/key", subPath="key"))
+    assert actions(said(SETTINGS[0], thing("Secret", "settings", data={"key": ""}), **nested)) == ["warn"]
+
+
+def test_var_run_is_taken_to_be_run(said):
+    assert actions(said(*SETTINGS, **mounts(at("config", "/run/app"), at("scratch", "/var/run/app/tmp")))) == ["warn"]
+
+
+def test_a_claim_is_read_afresh_before_a_denial(said):
+    cached = Snapshot([ALL_LISTED, host(), claim("Block")])
+    cached.ask = Snapshot([ALL_LISTED, host(), claim("Filesystem")]).ask
+    assert said(cluster=cached, **CLAIMED) == []

@@ -265,3 +265,10 @@ def test_a_schema_1_image_warns_on_containerd_2(said, runtime, expected):
     images = Catalogue()
     images.set(IMAGE, Schema1(Cause.BAD_RESPONSE, "schema 1"))
     assert actions(said(host(runtime=runtime), images=images)) == expected
+
+
+def test_a_missing_handler_is_named(said):
+    assert said(host(status=handlers(default={})), GVISOR, **SANDBOXED) == [
+        f"deny: RuntimeClass sandboxed names the handler runsc, which status.runtimeHandlers does not list.{ONLY} => "
+        "Install the handler, or give the RuntimeClass a scheduling.nodeSelector for the nodes that have it."
+    ]
