@@ -255,3 +255,10 @@ def test_a_claim_is_read_afresh_before_a_denial(said):
     cached = Snapshot([ALL_LISTED, host(), claim("Block")])
     cached.ask = Snapshot([ALL_LISTED, host(), claim("Filesystem")]).ask
     assert said(cluster=cached, **CLAIMED) == []
+
+
+def test_a_git_repo_says_from_when_it_is_refused(said):
+    assert said(**mounted(gitRepo={"repository": "/site"})) == [
+        "warn: Volume data is a gitRepo, which kubelets refuse by default from 1.33, and always from 1.36. "
+        "That holds for the only eligible node. => Clone the repository into an emptyDir in an init container."
+    ]
