@@ -7,8 +7,8 @@ import pytest
 from testbed import ROOT
 from tests.unit.cli.invoke import run
 from webhook import __version__
-from webhook._checks.framework.catalogue import CHECKS
 from webhook._cli.main import main
+from webhook._model.findings import CheckId
 
 
 def test_help_imports_none_of_the_work():
@@ -27,8 +27,8 @@ def test_the_check_reference_is_current():
 
 
 def test_every_check_is_listed_and_explained_with_its_false_alarms():
-    assert re.findall(r"^[a-z-]+", run("explain").stdout, re.MULTILINE) == [check.id for check in CHECKS]
-    for check in (check.id for check in CHECKS):
+    assert re.findall(r"^[a-z-]+", run("explain").stdout, re.MULTILINE) == list(CheckId)
+    for check in CheckId:
         assert re.search(r"\nFalse alarms: \S", run("explain", check).stdout)
 
 

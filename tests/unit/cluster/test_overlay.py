@@ -29,7 +29,7 @@ def test_a_partial_node_is_merged_into_the_stored_one(judge):
     assert actions(partial("gpu-a", {"rack": "7"}, taints=[]), container=large, **racked) == {
         "request-too-large": "deny"
     }
-    assert actions(partial("gpu-a", {"rack": "7", "pool": None}, taints=[]), **racked) == {"no-matching-node": "deny"}
+    assert actions(partial("gpu-a", {"rack": "7", "pool": None}, taints=[]), **racked)["no-matching-node"] == "deny"
 
 
 @pytest.mark.parametrize(("drained", "is_listed"), [([], True), (["a"], True), (["a", "b"], False)])

@@ -10,7 +10,6 @@ import pytest
 from testbed.objects import image_of, pod_spec, standard_nodes, template, workload
 from tests.unit.mutations.catalogue import HOST, Catalogue
 from webhook._checks.framework.catalogue import CHECKS
-from webhook._checks.framework.definition import REGISTERED
 from webhook._cluster.snapshot_source import Snapshot
 from webhook._engine import validation
 from webhook._facts.facts import MAX_LOOKUPS, Facts
@@ -36,7 +35,7 @@ class Faulty(Snapshot):
 
 
 def test_the_catalogue_has_every_check_once_in_order_and_explained():
-    assert [check.id for check in CHECKS] == [one for one in CheckId if one in REGISTERED]
+    assert [check.id for check in CHECKS] == list(CheckId)
     assert all(check.summary and check.denies_when and check.false_alarms and check.details for check in CHECKS)
 
 
