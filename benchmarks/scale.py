@@ -51,27 +51,32 @@ def _budgets(cluster: Cluster, crowd: Crowd, registry: Registry) -> Rows:
     objects.pod_spec(stray)["nodeSelector"] = NOWHERE
     with Willrun(cluster, policy={"registries": [registry.policy_entry]}) as willrun:
 
-        def seconds_for(obj: Json) -> float:
+        def review(obj: Json) -> tuple[bool, float]:
+            """Whether it was judged in time, and how long it took."""
             started = time.perf_counter()
-            answer = json.dumps(willrun.review("/validate", obj))
-            _expect(answer, '"allowed": false' if obj is stray else "will block every drain", 1)
-            return time.perf_counter() - started
+            answer = json.dumps(willrun.review("/validate?timeout=5s", obj))
+            verdict = '"allowed": false' if obj is stray else "will block every drain"
+            return verdict in answer, time.perf_counter() - started
 
         budgets = [crowd.budget(number) for number in range(AT_ONCE)]
-        seconds_for(stray)
+        review(stray)
         lists, cpu = _lists(cluster), cpu_seconds(willrun.process.pid)
-        for budget in budgets:
-            seconds_for(budget)
+        if not all(review(budget)[0] for budget in budgets):
+            raise SetupError("a blocking budget that came alone got no warning")
         cpu, lists = cpu_seconds(willrun.process.pid) - cpu, _lists(cluster) - lists
         with ThreadPoolExecutor(AT_ONCE + 1) as pool:
-            *together, other = pool.map(seconds_for, [*budgets, stray])
+            *together, (is_denied, behind) = pool.map(review, [*budgets, stray])
+    judged, seconds = zip(*together, strict=True)
     return [
         (
             f"A blocking budget, among {BIG.workloads} Deployments with {BIG.history} old ReplicaSets each",
             f"{cpu / AT_ONCE * 1000:.0f} ms of CPU, {lists / AT_ONCE:.0f} lists",
         ),
-        (f"{AT_ONCE} such reviews at once, all judged", f"{max(together):.2f} s"),
-        ("An unplaceable Deployment that comes just behind them, denied", f"{other:.2f} s"),
+        (f"{AT_ONCE} such reviews at once", f"{sum(judged)} judged, in {max(seconds):.2f} s"),
+        (
+            "An unplaceable Deployment that comes just behind them",
+            f"{'Denied' if is_denied else 'Admitted'} in {behind:.2f} s",
+        ),
     ]
 
 
