@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from webhook._facts.node_index import NodeIndex, NodeSet
-from webhook._facts.nodes import HOSTNAME_LABEL, Taint, Trait, is_extended
+from webhook._facts.nodes import HOSTNAME_LABEL, Node, Taint, Trait, is_extended
 from webhook._model.edits import Edit, Step, remove_field, set_field
 from webhook._model.objects import Json, Path
 from webhook._model.quantity import Amounts
@@ -48,6 +48,9 @@ def smallest_fix(misfit: Misfit, index: NodeIndex) -> Sequence[Step]:
         return edits
 
     nodes = selected_nodes((constraint for constraint in demand.constraints if not constraint.is_editable), index)
+    # Where a volume holds every replica to one node, they have to share it.
+    is_held = nodes.bit_count() == 1 and any(constraint.source is Source.VOLUME for constraint in demand.constraints)
+    sharers = max(demand.template.replicas, 1) if is_held and any(demand.template.claims()) else 1
     nodes &= suitable.nodes
     for resource, amount in demand.resources.overhead.items():
         nodes &= index.offering(resource, amount)
@@ -74,10 +77,17 @@ def smallest_fix(misfit: Misfit, index: NodeIndex) -> Sequence[Step]:
     ]
     edits += _respread(demand, [constraint for constraint, _ in broken], nodes & -nodes, index)
     short = [name for name in demand.requests if not nodes & offering(demand, name, index)]
-    edits += _fit_onto(demand, node.taints, {name: node.allocatable.get(name, 0) for name in short})
+    edits += _fit_onto(demand, node.taints, {name: _share(node, name, sharers) for name in short})
     if len(edits := list(dict.fromkeys(edits))) > _MOST_EDITS:
         return [f"Rework the spec: even the closest node, {node.name}, is {len(edits)} edits away."]
     return edits
+
+
+def _share(node: Node, resource: str, sharers: int) -> int:
+    """Rounded down to whole mebibytes, devices or thousandths of a CPU."""
+    whole = node.allocatable.get(resource, 0)
+    units = () if sharers == 1 else (1,) if resource == "cpu" else (1000 << 20, 1000)
+    return next(filter(None, (whole // (sharers * unit) * unit for unit in units)), whole)
 
 
 def _onto_a_pool_by_respelling(misfit: Misfit, index: NodeIndex) -> list[Edit]:

@@ -1,6 +1,6 @@
 import pytest
 
-from testbed.objects import ZONE, node
+from testbed.objects import ZONE, node, workload
 from testbed.storage_objects import claim, claim_spec, node_selector, storage_class, volume
 from tests.unit.checks.storage.storage_cases import NODES, bound, said, stateful, stored, using
 from webhook._cluster.snapshot_source import Snapshot
@@ -76,3 +76,16 @@ def test_no_edit_moves_a_pod_whose_other_claims_may_not_follow(judge):
 
     assert judge(using("data", zone="a"), *objects).findings[0].advice.startswith("Set spec.")
     assert judge(using("data", claim_spec(), zone="a"), *objects).findings[0].advice.startswith("Use claims whose")
+
+
+def test_a_fix_that_moves_every_replica_to_the_volumes_node_shares_its_room_among_them(judge):
+    nodes = [node("large", labels={ZONE: "b"}, allocatable={"memory": "64Gi"}), node("small", labels={ZONE: "a"})]
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    asking = {"resources": {"requests": {"memory": "20Gi"}}}
+    web = workload(
+        "ReplicaSet", "web", "app:1", replicas=3, container=asking, nodeSelector={ZONE: "b"}, volumes=volumes
+    )
+
+    (finding,) = judge(web, *bound("data", "a"), nodes=nodes).findings
+
+    assert finding.advice.splitlines()[1] == "Set spec.template.spec.containers[0].resources.requests.memory: 5461Mi"
