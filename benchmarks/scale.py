@@ -1,4 +1,4 @@
-"""What one big namespace, thousands of small ones and a large cluster state cost. A wrong answer stops the run."""
+"""What one big namespace, thousands of small ones and a large cluster state cost."""
 
 import base64
 import json
