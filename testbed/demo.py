@@ -1,9 +1,12 @@
 """`make run`: each example on a throwaway cluster, without and then with willrun."""
 
+import re
 import shutil
 import signal
+import sys
 import textwrap
 from contextlib import suppress
+from pathlib import Path
 
 import click
 
@@ -15,6 +18,8 @@ from testbed.registry import Registry
 from testbed.standard import furnish
 from testbed.tools import KUBERNETES_VERSION, program
 from testbed.willrun import NAMESPACE, POLICY, Willrun
+
+_LABEL = re.compile(r"(Cause|Affects|Evidence|Fix|Also)  +")  # In the output of `willrun why`.
 
 
 @click.command()
@@ -46,11 +51,12 @@ def _tour(willrun: Willrun, registry: Registry) -> None:
     cluster = willrun.cluster
     for number, example in enumerate(EXAMPLES.values(), 1):
         _introduce(example, number)
-        scratch = cluster.create_namespace(f"{example.name}-before")
-        willrun.unregister()
-        _show("Without willrun", example.play(cluster.in_namespace(scratch), registry))
-        cluster.delete_namespace(scratch)
-        willrun.register()
+        if example.is_known_at_admission:
+            scratch = cluster.create_namespace(f"{example.name}-before")
+            willrun.unregister()
+            _show("Without willrun", example.play(cluster.in_namespace(scratch), registry))
+            cluster.delete_namespace(scratch)
+            willrun.register()
         _show("With willrun", example.play(cluster.in_namespace(cluster.create_namespace(example.name)), registry))
 
 
@@ -77,6 +83,7 @@ def _stay_up(cluster: Cluster, registry: Registry) -> None:
     click.echo(f"""
   export KUBECONFIG={cluster.kubeconfig} PATH={program("kubectl").parent}:$PATH
   kubectl get deployments,pods --all-namespaces
+  {Path(sys.executable).with_name("willrun")} why sts/webserver --namespace stuck-statefulset
   sed s/{REGISTRY_PLACEHOLDER}/{registry.host}/ examples/dedicated-pool.yaml | kubectl apply -f -
   kubectl edit configmap {POLICY} --namespace {NAMESPACE}""")
     with suppress(KeyboardInterrupt):
@@ -86,11 +93,12 @@ def _stay_up(cluster: Cluster, registry: Registry) -> None:
 def _say(text: str, *, indent: int = 0, colour: str | None = None) -> None:
     for line in text.splitlines():
         margin = " " * (indent + len(line) - len(line.lstrip()))
+        label = _LABEL.match(line)
         wrapped = textwrap.fill(
             line.lstrip(),
             _width(),
             initial_indent=margin,
-            subsequent_indent=margin + ("   " if indent else ""),
+            subsequent_indent=margin + (" " * label.end() if label else "   " if indent else ""),
             break_long_words=False,
             break_on_hyphens=False,
         )

@@ -1,5 +1,7 @@
 """Playing out the incidents in examples/. The demo shows what happens, and the tests assert it."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -38,6 +40,11 @@ class Run:
     def kubectl(self, *args: str) -> None:
         self.commands.append((" ".join(["kubectl", *args]), self.cluster.kubectl(*args, check=False)))
 
+    def willrun(self, *args: str) -> None:
+        command = [sys.executable, "-m", "webhook", *args, f"--kubeconfig={self.cluster.kubeconfig}"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        self.commands.append((" ".join(["willrun", *args]), Result(done.returncode, done.stdout, done.stderr)))
+
     def judged_pods(self, count: int) -> list[Json]:
         """Once the scheduler has bound each, or given up on it."""
 
@@ -75,8 +82,10 @@ def _apply_under_another_mutator(run: Run) -> None:
         run.apply()
         said = wait_for(lambda: refusal() or len(run.cluster.items("ReplicaSet")) >= STORM_SIZE, "a storm or its end")
         count, seconds = len(run.cluster.items("ReplicaSet")), time.monotonic() - started
+        if isinstance(said, str):
+            run.willrun("why", "deploy/storefront")
     if isinstance(said, str):
-        run.aftermath.append(f"It stops at {count} ReplicaSets. The Deployment's Progressing condition says:\n{said}")
+        run.aftermath.append(f"It stops at {count} ReplicaSets, and the Deployment's Progressing condition says why.")
     else:
         run.aftermath.append(f"{count} ReplicaSets in {seconds:.0f} s, and counting.")
 
@@ -108,10 +117,19 @@ def _try_to_evict(run: Run) -> None:
         run.aftermath.append(f"Both Pods are Ready, and a drain is told: {error}")
 
 
+def _ask_why(run: Run) -> None:
+    run.apply()
+    for pod in run.judged_pods(run.cluster.get("Deployment", "workers")["spec"]["replicas"]):
+        if pod["spec"].get("nodeName"):
+            mark_ready(run.cluster, pod)
+    run.willrun("why", "deploy/workers")
+
+
 @dataclass(frozen=True)
 class Example:
     name: str
     script: Callable[[Run], None] = _apply_and_schedule
+    is_known_at_admission: bool = True
 
     @property
     def header(self) -> tuple[str, str]:
@@ -149,6 +167,7 @@ EXAMPLES = {
         Example("replicaset-storm", _apply_under_another_mutator),
         Example("stuck-statefulset", _try_to_roll_out_a_fix),
         Example("blocking-budget", _try_to_evict),
+        Example("full-cluster", _ask_why, is_known_at_admission=False),
     )
 }
 

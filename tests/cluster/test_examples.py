@@ -78,10 +78,11 @@ def test_the_storm_rages_without_willrun(play, cluster, without_willrun):
 
 
 def test_the_storm_is_stopped_and_the_deployment_names_the_field(play):
-    [outcome] = play("replicaset-storm").aftermath
-    assert re.match(r"It stops at [345] ReplicaSets", outcome)
-    assert "replicaset-storm:" in outcome
-    assert "containers[0].env" in outcome
+    run = play("replicaset-storm")
+    _, asked = run.commands[-1]
+    assert re.match(r"It stops at [345] ReplicaSets", run.aftermath[0])
+    assert re.findall(r"^Cause +([a-z-]+): .*containers\[0\]\.env", asked.stdout, re.MULTILINE) == ["replicaset-storm"]
+    assert re.search(r"^Evidence +Deployment storefront \(ReplicaSetCreateError\)", asked.stdout, re.MULTILINE)
 
 
 def test_restarting_the_stuck_statefulset_warns_and_names_the_pod(play):
@@ -96,3 +97,9 @@ def test_the_blocking_budget_is_warned_of_and_does_block_eviction(play):
     [warning] = warnings_of(run, "blocking-disruption-budget")
     assert "minAvailable" in warning
     assert "would violate the pod's disruption budget" in run.aftermath[0]
+
+
+def test_the_full_cluster_is_admitted_and_why_explains_it(play):
+    (_, applied), (_, asked) = play("full-cluster").commands
+    assert (applied.code, asked.code) == (0, 1)
+    assert re.findall(r"^Cause +([a-z-]+):", asked.stdout, re.MULTILINE) == ["no-room"]

@@ -40,15 +40,14 @@ def why(
     from webhook._cli.output import show
     from webhook._commands.image_sources import OFFLINE_NOTE
     from webhook._commands.kubectl_names import read_target
-    from webhook._commands.live_sources import from_cluster
     from webhook._commands.sources import PolicyChoice
-    from webhook._commands.why.causes import explain
+    from webhook._commands.why.causes import explain, open_sources
     from webhook._commands.why.family import Family
     from webhook._model.kinds import WORKLOADS
     from webhook._policy.rules import custom_kinds
 
     api = options.connect(kubeconfig, context)
-    sources = from_cluster(api, PolicyChoice(policy, policy_namespace, rehearses=not no_rehearse))
+    sources = open_sources(api, PolicyChoice(policy, policy_namespace, rehearses=not no_rehearse))
     kind, name = read_target(words, (*WORKLOADS, *custom_kinds(sources.policy)))
     answer = explain(Family(api, kind, namespace or api.namespace, name), sources, offline=offline)
     answer.notes += [*sources.notes, OFFLINE_NOTE] if offline else sources.notes

@@ -2,48 +2,52 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from datetime import timedelta
 
+from webhook._cluster.api import Api
+from webhook._cluster.live import LiveCluster
 from webhook._commands.batch import side_by_side
 from webhook._commands.image_sources import open_images
-from webhook._commands.ownership import as_in_template, ending, is_active, pods_asked_for
-from webhook._commands.sources import Sources
-from webhook._commands.why.controller_symptoms import holds, is_rolling_out, own_complaint, refusals, unexplained
-from webhook._commands.why.family import Family, created, since
-from webhook._commands.why.pod_symptoms import container_states, symptom_of
+from webhook._commands.live_sources import from_cluster
+from webhook._commands.ownership import as_in_template, ending
+from webhook._commands.sources import PolicyChoice, Sources
+from webhook._commands.why.family import Family
+from webhook._commands.why.pod_symptoms import container_states
 from webhook._commands.why.symptom import PULLING, STARTING, Symptom
+from webhook._commands.why.troubles import Trouble, find_troubles
 from webhook._engine.decisions import Judgement
 from webhook._engine.engine import Engine
 from webhook._model import kinds
-from webhook._model.findings import CheckId, Finding, PassingId
+from webhook._model.findings import CheckId, Finding
 from webhook._model.knowledge import Cause, Unknown
-from webhook._model.objects import Json, condition, dig, is_ready, name_of
+from webhook._model.objects import Json, condition, name_of
 from webhook._model.request import Operation, Request
+from webhook._policy.parse import PolicyError
+from webhook._policy.schema import Policy
 from webhook._report.answer import Answer, Explanation
 from webhook._report.report import PodCount, Subject
 
 _SECONDS = 8.0  # Somebody is waiting, perhaps behind a network that cannot reach the registry.
 _MOST_PODS_JUDGED = 8
 _CONTAINER_LISTS = (("containers",), ("initContainers",))
-_LATELY = timedelta(minutes=10)
 _OF_THE_CONTROLLER = (CheckId.REPLICASET_STORM, CheckId.STUCK_STATEFULSET)
 _OF_ALL_REPLICAS = (CheckId.IMPOSSIBLE_SPREAD, CheckId.ROLLOUT_DEADLOCK, CheckId.UNBINDABLE_CLAIM)
 
 
-@dataclass(slots=True)
-class _Trouble:
-    symptom: Symptom  # As the first of its Pods shows it.
-    pods: list[Json] = field(default_factory=list)
+def open_sources(api: Api, choice: PolicyChoice) -> Sources:
+    """A broken policy in the cluster may be part of the incident, and must not stand in the way of the answer."""
+    try:
+        return from_cluster(api, choice)
+    except PolicyError:
+        if choice.file:
+            raise
+    cluster = LiveCluster(api)
+    cluster.load()
+    note = "The cluster's policy is not valid, so the defaults were used. willrun doctor says what is wrong with it."
+    return Sources(cluster, choice.with_flags(Policy()), choice.namespace, [note], api)
 
 
 def explain(family: Family, sources: Sources, *, offline: bool) -> Answer:
-    workload = family.workload
-    active = [pod for pod in family.pods if is_active(pod) or (pod is workload.raw and not ending(pod))]
-    wanted = 0 if ending(workload.raw) else max(len(active), pods_asked_for(workload))
-    pods = PodCount(sum(map(is_ready, active)), wanted)
-    troubles = _grouped(list(_symptoms(family, active, pods)))
-
+    workload, pods, troubles = family.workload, family.pod_count(), find_troubles(family)
     # A workload that has no Pod yet, such as a CronJob, has only its template to go by.
     needs_images = not family.pods or any({*PULLING, *STARTING} & {*one.symptom.causes} for one in troubles)
     images = open_images(sources.policy, offline=offline or not needs_images)
@@ -74,51 +78,11 @@ def explain(family: Family, sources: Sources, *, offline: bool) -> Answer:
     # Nodes that have pulled the image show that the refusal was only of us.
     answer.others = [one for one in findings if _key(one) not in causes and one.check is not CheckId.IMAGE_UNAUTHORIZED]
     answer.unseen = _unseen(family, sources, [own, *of_pods])
-    answer.notes = [*own.notes, *_notes(family, active, is_well=not causes)]
+    answer.notes = [*own.notes, *_notes(family, is_well=not causes)]
     return answer
 
 
-def _symptoms(family: Family, active: list[Json], pods: PodCount) -> Iterator[tuple[Symptom, Json | None]]:
-    workload, raw = family.workload, family.workload.raw
-    if ending(raw) == "Succeeded":
-        return
-    found: list[tuple[Symptom, Json | None]] = [(symptom, None) for symptom in (*refusals(family), *holds(workload))]
-    found += ((symptom, pod) for pod in active if (symptom := symptom_of(pod, family)))
-    yield from found
-    complaint = own_complaint(family)
-    has_no_node = workload.kind is kinds.DAEMON_SET and not pods.wanted
-    is_unseen = workload.kind.group == "apps" and dig(raw, "status", "observedGeneration") != dig(
-        raw, "metadata", "generation"
-    )
-    if not any((pods.is_short, is_rolling_out(workload), ending(raw), complaint, has_no_node, is_unseen)):
-        return
-    if any(symptom.finding.check is not PassingId.WAITING for symptom, _ in found):
-        return
-    # Pods that have ended speak only when the living do not, since controllers leave them lying for days.
-    is_a_job = "Job" in workload.kind.name or workload.kind is kinds.POD
-    ended = [
-        (symptom, pod)
-        for pod in sorted(family.pods, key=created, reverse=True)
-        if not is_active(pod) and pod not in active
-        if (is_a_job or since(created(pod)) < _LATELY if ending(pod) else not found)
-        if (symptom := symptom_of(pod, family))
-    ]
-    yield from ended
-    if complaint and (ending(workload.raw) or not ended):
-        yield complaint, None
-    elif not found and not ended:
-        yield unexplained(workload), None
-
-
-def _grouped(symptoms: list[tuple[Symptom, Json | None]]) -> list[_Trouble]:
-    """Faults before waits, and then what holds up the most Pods."""
-    troubles: dict[tuple[str, str], _Trouble] = {}
-    for symptom, pod in symptoms:
-        troubles.setdefault(_key(symptom.finding), _Trouble(symptom)).pods += [pod] if pod else []
-    return sorted(troubles.values(), key=lambda one: (one.symptom.finding.check is PassingId.WAITING, -len(one.pods)))
-
-
-def _causes_of(trouble: _Trouble, of_pod: list[Finding], of_template: list[Finding], family: Family) -> list[Finding]:
+def _causes_of(trouble: Trouble, of_pod: list[Finding], of_template: list[Finding], family: Family) -> list[Finding]:
     """A Pod is judged as itself, since it may be of an older template, or have a sidecar or a claim of its own."""
     symptom = trouble.symptom
     if not trouble.pods:
@@ -161,7 +125,7 @@ def _state(family: Family, pods: PodCount) -> str:
     return ""
 
 
-def _notes(family: Family, active: list[Json], *, is_well: bool) -> Iterator[str]:
+def _notes(family: Family, *, is_well: bool) -> Iterator[str]:
     workload = family.workload
     if workload.controller and not is_well:
         owner = f"{workload.controller['kind']} {workload.controller['name']}"
@@ -169,7 +133,7 @@ def _notes(family: Family, active: list[Json], *, is_well: bool) -> Iterator[str
     if is_well:
         if workload.spec.get("paused") is True:
             yield "Its rollout is paused, so the next change of its template will wait."
-        restarts = (state.restarts() for pod in active for state in container_states(pod, family))
+        restarts = (state.restarts() for pod in family.active_pods for state in container_states(pod, family))
         yield from list(filter(None, restarts))[:1]
 
 

@@ -52,23 +52,39 @@ def holds(workload: Workload) -> Iterator[Symptom]:
         resume = f"""{kubectl} patch {target} --type=merge -p '{{"spec":{{"suspend":false}}}}'"""
         fix = f"If no queue is to resume it, run: {resume}"
         yield waiting("It is suspended.", fix, path=("spec", "suspend"))
-    elif workload.spec.get("paused") is True and is_rolling_out(workload):
+    elif workload.spec.get("paused") is True and _is_rolling_out(workload):
         is_argo = workload.kind is kinds.ROLLOUT
         resume = f"argo rollouts promote {workload.name}" if is_argo else f"rollout resume {target}"
         fix = f"Run: kubectl {resume} -n {workload.namespace}" if is_argo else f"Run: {kubectl} {resume}"
         fact = "Its rollout is paused, so its latest template does not reach its Pods."
-        yield waiting(fact, fix, progress_of(workload), path=("spec", "paused"))
+        yield waiting(fact, fix, _progress_of(workload), path=("spec", "paused"))
     elif workload.kind is kinds.ROLLOUT and (pauses := dig(raw, "status", "pauseConditions")):
         fix = f"Wait, or run: kubectl argo rollouts promote {workload.name} -n {workload.namespace}"
         yield waiting("Its rollout is at a pause.", fix, reported(raw, str(pauses[0].get("reason"))))
 
 
-def is_rolling_out(workload: Workload) -> bool:
+def falls_short(family: Family) -> bool:
+    workload = family.workload
+    return (
+        family.pod_count().is_short
+        or ending(workload.raw) == "Failed"
+        or _is_rolling_out(workload)
+        or _is_ahead_of_its_controller(workload)
+        or (workload.kind is kinds.DAEMON_SET and not pods_asked_for(workload))
+    )
+
+
+def _is_ahead_of_its_controller(workload: Workload) -> bool:
+    seen = dig(workload.raw, "status", "observedGeneration")
+    return workload.kind.group == "apps" and seen != workload.metadata.get("generation")
+
+
+def _is_rolling_out(workload: Workload) -> bool:
     updated, wanted = _updated(workload)
     return updated < wanted
 
 
-def progress_of(workload: Workload) -> str:
+def _progress_of(workload: Workload) -> str:
     updated, wanted = _updated(workload)
     reason = condition(workload.raw, "Progressing").get("reason") or "rolling out"
     return reported(workload.raw, reason, f"the latest template is on {updated} of {wanted} Pods")
@@ -93,7 +109,7 @@ def own_complaint(family: Family) -> Symptom | None:
 
 def unexplained(workload: Workload) -> Symptom:
     """For a workload that falls short with nothing to show for it. Any proven fault may be the reason."""
-    if workload.kind is kinds.DAEMON_SET and not pods_asked_for(workload):
+    if workload.kind is kinds.DAEMON_SET and not (pods_asked_for(workload) or _is_ahead_of_its_controller(workload)):
         fact, fix = "No node is one that it selects and tolerates.", "Correct its selector or its tolerations."
         causes = (CheckId.NO_MATCHING_NODE, CheckId.UNTOLERATED_TAINT)
         evidence = (reported(workload.raw, "desiredNumberScheduled is 0"),)
@@ -101,7 +117,7 @@ def unexplained(workload: Workload) -> Symptom:
     symptom = waiting("Its controller has yet to make the next Pod.", "If that lasts, see whether it is running.")
     return replace(
         symptom,
-        evidence=(progress_of(workload),) if is_rolling_out(workload) else (),
+        evidence=(_progress_of(workload),) if _is_rolling_out(workload) else (),
         causes=tuple(CheckId),
         absent=(kinds.SERVICE_ACCOUNT, kinds.PRIORITY_CLASS, kinds.RUNTIME_CLASS),
         needs_proof=True,

@@ -10,14 +10,14 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 from webhook._cluster.api import METADATA_ONLY, Api, ApiError
-from webhook._commands.ownership import KNATIVE_SERVICE_LABEL, ending, identity, parent
+from webhook._commands.ownership import KNATIVE_SERVICE_LABEL, ending, identity, is_active, parent, pods_asked_for
 from webhook._model import kinds
 from webhook._model.kinds import Kind
 from webhook._model.knowledge import Unknown
-from webhook._model.objects import Json, dig, name_of, selector_query
+from webhook._model.objects import Json, dig, is_ready, name_of, selector_query
 from webhook._model.wording import nearest
 from webhook._model.workload import Workload
-from webhook._report.report import CommandError
+from webhook._report.report import CommandError, PodCount
 
 _OWNS = {kinds.DEPLOYMENT: (kinds.REPLICA_SET,), kinds.CRON_JOB: (kinds.JOB,), kinds.ROLLOUT: (kinds.REPLICA_SET,)}
 # Each may own those after it.
@@ -48,6 +48,18 @@ class Family:
             jobs = sorted(self.members[1:], key=created)
             self.members[1:] = [job for job in jobs if not ending(job)] or jobs[-1:]
         self.pods = sorted(self._owned(kinds.POD), key=name_of)
+
+    @cached_property
+    def active_pods(self) -> list[Json]:
+        """A Pod that is asked about by name counts until it has ended."""
+        return [pod for pod in self.pods if is_active(pod) or (pod is self.workload.raw and not ending(pod))]
+
+    def pod_count(self) -> PodCount:
+        makers = [self.workload]
+        if self.workload.kind is kinds.CRON_JOB:
+            makers = [Workload(kinds.JOB, job) for job in self.members[1:]]
+        asked_for = sum(pods_asked_for(maker) for maker in makers if not ending(maker.raw))
+        return PodCount(sum(map(is_ready, self.active_pods)), max(len(self.active_pods), asked_for))
 
     def events(self, obj: Json, *reasons: str) -> list[Json]:
         """Oldest first."""
