@@ -4,6 +4,9 @@ INSTALLED := .venv/.installed
 FLOORS := .tools/floors
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --all-extras pyproject.toml
 
+# The tests start willrun many times, and without its bytecode each start compiles it again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .DEFAULT_GOAL := help
 .PHONY: bench differential docs help run startup-agreement state-machine storage-agreement test test-floors test-node test-kind manifests lint lock fuzz
 
@@ -30,13 +33,13 @@ test-kind: $(INSTALLED) ## Build the image and run tests/e2e on kind; needs a Do
 	$(BIN)/pytest tests/e2e --cluster=kind $(ARGS)
 
 differential: $(INSTALLED) ## Compare 10,000 verdicts with the real scheduler; ARGS='--cases 1000 --seed 7'
-	GOGC=400 $(BIN)/python -m testbed.differential $(ARGS)
+	$(BIN)/python -m testbed.differential $(ARGS)
 
 startup-agreement: $(INSTALLED) ## Compare 300 verdicts with a real kubelet; needs root; ARGS='--pairs 30 --seed 7'
 	$(BIN)/python -m testbed.node_sandbox --no-image $(BIN)/python -m testbed.node_agreement $(ARGS)
 
 storage-agreement: $(INSTALLED) ## Compare 5,000 cases of claims and devices with the real controllers; ARGS='--cases 500 --seed 7'
-	GOGC=400 $(BIN)/python -m testbed.storage_agreement $(ARGS)
+	$(BIN)/python -m testbed.storage_agreement $(ARGS)
 
 state-machine: $(INSTALLED) ## Put workloads through random applies, rollbacks and outages; SEEDS=5 runs fewer
 	WILLRUN_SEEDS=$(or $(SEEDS),20) $(BIN)/pytest tests/cluster/test_state_machine.py $(ARGS)

@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from testbed import objects
-from testbed.processes import wait_for
+from testbed.processes import LAZY_GC, wait_for
 from testbed.tools import program
 from webhook._cluster.api import Api, ApiError
 from webhook._model.kinds import Kind
@@ -24,6 +24,13 @@ Manifest = Json | Sequence[Json] | str
 
 _TIMEOUT = 60.0
 _MERGE_PATCH = "application/merge-patch+json"
+_APPLY_PATCH = "application/apply-patch+yaml"
+_FRESH_PREFIX = "test-"
+# What an audit of the whole cluster would judge, or what counts as "present elsewhere". Owners come first.
+_FAR_REACHING = (
+    *("CronJob", "Job", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Pod"),
+    *("PodDisruptionBudget", "PersistentVolumeClaim", "SecretProviderClass"),
+)
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,11 @@ class Cluster:
     def create(self, obj: Json) -> Json:
         return self.api.request("POST", self._collection(obj), body=obj, timeout=_TIMEOUT)
 
+    def put(self, obj: Json) -> Json:
+        """A server-side apply, without the cost of starting kubectl."""
+        path, query = f"{self._collection(obj)}/{name_of(obj)}", {"fieldManager": "testbed", "force": "true"}
+        return self.api.request("PATCH", path, query, obj, content_type=_APPLY_PATCH, timeout=_TIMEOUT)
+
     def dry_run(self, obj: Json) -> tuple[Json, list[str]]:
         """The object as a create would store it, and the warnings. A denial raises ApiError."""
         stored, headers = self.api.exchange("POST", self._collection(obj), {"dryRun": "All"}, obj, timeout=_TIMEOUT)
@@ -116,18 +128,21 @@ class Cluster:
 
     def create_namespace(self, name: str = "", labels: Mapping[str, str] | None = None) -> str:
         """Returns its name, a fresh one unless given, once Pods can be created in it."""
-        name = name or f"test-{uuid.uuid4().hex[:8]}"
+        name = name or f"{_FRESH_PREFIX}{uuid.uuid4().hex[:8]}"
         self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
         wait_for(lambda: self.find("ServiceAccount", "default", name), f"the default ServiceAccount of {name}")
         return name
 
     def delete_namespace(self, name: str) -> None:
-        """Returns once nothing in it can affect another namespace; the rest goes in the background."""
-        self.delete("Namespace", name)
-        # Pods take up room on nodes, and a SecretProviderClass counts as "present elsewhere".
-        self.delete("Pod", "", name, force=True)
-        with suppress(LookupError):
-            self.delete("SecretProviderClass", "", name)
+        """Returns once nothing in it can affect another namespace.
+
+        One with a fresh name is only emptied, since a real deletion costs the control plane a second of CPU.
+        """
+        if not name.startswith(_FRESH_PREFIX):
+            self.delete("Namespace", name)
+        for kind in _FAR_REACHING:
+            with suppress(LookupError):
+                self.delete(kind, "", name, force=True)
 
     def install_crd(self, group: str, kind: str, versions: Sequence[str] = ("v1",), *, namespaced: bool = True) -> None:
         """One that accepts any fields. Returns once it is served; installing it again is harmless."""
@@ -166,7 +181,7 @@ class Cluster:
         text = stdin if isinstance(stdin, str) else objects.to_yaml(stdin or [])
         scratch = _scratch().name
         homes = dict.fromkeys(("KUBECACHEDIR", "HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"), scratch)
-        env = {**os.environ, **homes, "KUBECONFIG": str(self.kubeconfig), "KUBERC": "off"}
+        env = {**os.environ, **homes, **LAZY_GC, "KUBECONFIG": str(self.kubeconfig), "KUBERC": "off"}
         done = subprocess.run([program(name), *args], input=text, env=env, capture_output=True, text=True, check=False)
         if check and done.returncode:
             raise CommandError(f"{name} {' '.join(map(str, args))} exited with {done.returncode}:\n{done.stderr}")

@@ -8,7 +8,7 @@ from typing import Self
 
 from testbed.authority import Authority
 from testbed.cluster import Cluster, write_kubeconfig
-from testbed.processes import LOOPBACK, Process, answers, free_port
+from testbed.processes import LAZY_GC, LOOPBACK, Process, answers, free_port
 from testbed.tools import program
 
 Flags = Mapping[str, object]
@@ -147,7 +147,7 @@ class ControlPlane:
 
     def _run(self, name: str, flags: Flags) -> Process:
         command = [str(program(name)), *(f"--{flag}={value}" for flag, value in flags.items())]
-        process = Process(command, self.directory / f"{name}.log")
+        process = Process(command, self.directory / f"{name}.log", LAZY_GC)
         self._stack.callback(process.stop)
         process.start()
         return process

@@ -2,12 +2,12 @@
 
 import base64
 import json
-import subprocess
 import sys
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
@@ -18,13 +18,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from testbed import ROOT, SetupError, objects
 from testbed.cluster import Cluster
 from testbed.processes import LOOPBACK, Process, free_port, wait_for
+from webhook._certs.issuing import issue
+from webhook._certs.pem_files import write_files
 from webhook._cluster.api import ApiError
 from webhook._model.objects import Json, name_of
 
 NAMESPACE = "willrun-system"
 POLICY = "willrun-policy"
 _ANSWERS = {"willrun: /mutate answered", "willrun: /validate answered"}
-_WILLRUN = [sys.executable, "-m", "webhook"]
 
 
 class Willrun:
@@ -58,11 +59,11 @@ class Willrun:
         self.url = f"https://{LOOPBACK}:{self.port}"
         self.certs = directory / "certs"
         self.ca = self.certs / "ca.crt"
-        generate = [*_WILLRUN, "certs", "generate", f"--dir={self.certs}", f"--host={LOOPBACK}"]
-        subprocess.run(generate, stdout=subprocess.DEVNULL, check=True)
+        write_files(issue([LOOPBACK], datetime.now(UTC)), self.certs)
         self._http = urllib3.PoolManager(ca_certs=str(self.ca), retries=False, timeout=60, maxsize=32)
         if cluster:
-            cluster.apply(self._shipped("namespace.yaml", "rbac.yaml", "rbac-secrets.yaml"))
+            for obj in self._shipped("namespace.yaml", "rbac.yaml", "rbac-secrets.yaml"):
+                cluster.put(obj)
             kubeconfig = kubeconfig or cluster.as_service_account("willrun", namespace).kubeconfig
             if policy is not None:
                 self._write_policy(policy)
@@ -81,7 +82,7 @@ class Willrun:
             "workers": workers,
         }
         flags = [f"--{name}={value}" for name, value in options.items() if value]
-        self.process = Process([*_WILLRUN, "serve", *flags], directory / "willrun.log", env)
+        self.process = Process([sys.executable, "-m", "webhook", "serve", *flags], directory / "willrun.log", env)
 
     def __enter__(self) -> Self:
         with self._stack:
@@ -154,7 +155,7 @@ class Willrun:
 
         wait_for(all_follow, "the policy to be in force")
 
-    def register(self, failure_policy: str = "Fail") -> None:
+    def register(self, failure_policy: str = "Fail", timeout: int | None = None) -> None:
         """Returns once the API server calls both hooks. Fail, so that a broken server cannot pass a test."""
         if self._registered:
             self.unregister()
@@ -164,6 +165,7 @@ class Willrun:
             for hook in configuration["webhooks"]:
                 hook["clientConfig"] = {"url": self.url + hook["clientConfig"]["service"]["path"], "caBundle": bundle}
                 hook["failurePolicy"] = failure_policy
+                hook["timeoutSeconds"] = timeout or hook["timeoutSeconds"]
             self.cluster.create(configuration)
         wait_for(lambda: self._probe() == _ANSWERS, "both webhooks to take effect")
 
@@ -215,7 +217,7 @@ class Willrun:
 
     def _shipped(self, *files: str) -> list[Json]:
         texts = ((ROOT / "manifests" / file).read_text().replace(NAMESPACE, self._namespace) for file in files)
-        return [document for text in texts for document in yaml.safe_load_all(text) if document]
+        return [document for text in texts for document in yaml.load_all(text, yaml.CSafeLoader) if document]
 
 
 def admission_review(obj: Json, old: Json | None = None) -> Json:

@@ -137,7 +137,7 @@ def test_the_api_server_restarts_and_the_watch_has_expired(plane, relay, server,
         relay.is_refusing = False
 
         assert meanwhile["allowed"]
-        assert "placement went unchecked: the API server did not answer for nodes" in meanwhile["warnings"][0]
+        assert "placement went unchecked: the API server did not answer for nodes" in "\n".join(meanwhile["warnings"])
         assert server.get("/readyz").status == 200
         wait_for(lambda: not ask(server, selecting(image, pool)).get("warnings"), "the node to be seen")
 

@@ -120,7 +120,8 @@ def test_a_full_node_causes_no_denial(cluster):
 )
 def test_what_the_default_scheduler_is_not_asked_to_place_is_not_judged(cluster, kind, fields):
     assert is_denied(cluster, app(kind, nodeSelector=RACK))
-    assert answer(cluster, app(kind, nodeSelector=RACK, **fields)) == ""
+    said = answer(cluster, app(kind, nodeSelector=RACK, **fields))
+    assert [line.partition(":")[0] for line in said.splitlines()] == ["unknown-scheduler"] * ("schedulerName" in fields)
 
 
 @pytest.mark.parametrize("source", ["policy", "Karpenter", "Cluster API"])

@@ -73,8 +73,8 @@ def test_a_toleration_from_a_webhook_that_sees_only_pods_counts_everywhere(clust
         assert cluster.kubectl("patch", "deployment/web", "-p", '{"spec":{"replicas":2}}').warnings == []
         assert scan("audit") == scan("check", file) == []
         assert scan("check", file, "--no-rehearse") == [("untolerated-taint", "deny", "other")]
+        assert cluster.items("Event", fields="source=willrun") == []
     assert scan("audit") == [("untolerated-taint", "deny", "web")]
-    assert cluster.items("Event", fields="source=willrun") == []
 
 
 def test_an_image_that_a_webhook_points_at_a_mirror_is_judged_there(cluster, image, registry):
@@ -243,27 +243,23 @@ def test_only_a_new_template_is_rehearsed_once_and_with_our_own_changes(cluster,
         assert len(seen) == 2
 
 
-def test_200_creates_at_once_are_all_answered_in_time_and_leave_nothing_behind(cluster):
-    def is_denied(number):
-        selector = GPU if number % 10 == 0 else {}
-        try:
-            cluster.dry_run(
-                workload(
-                    "Deployment",
-                    f"web-{number}",
-                    "app:1",
-                    container={"imagePullPolicy": "Never"},
-                    nodeSelector=selector,
-                )
-            )
-        except ApiError as error:
-            if "can never start" not in str(error):
-                raise
-            return True
-        return False
+def test_200_creates_at_once_are_all_judged_and_leave_nothing_behind(willrun, cluster):
+    """How long they take is for the benchmark. A deadlock would show here as a call that fails or goes unchecked."""
 
-    with ThreadPoolExecutor(200) as pool:
-        assert list(pool.map(is_denied, range(200))) == [number % 10 == 0 for number in range(200)]
+    def answer(number):
+        fields = {"container": {"imagePullPolicy": "Never"}, "nodeSelector": GPU if number % 10 == 0 else {}}
+        try:
+            return warnings(cluster, workload("Deployment", f"web-{number}", "app:1", **fields))
+        except ApiError as error:
+            return "denied" if "can never start" in str(error) else error
+
+    willrun.register(timeout=30)
+    try:
+        with ThreadPoolExecutor(200) as pool:
+            answers = list(pool.map(answer, range(200)))
+    finally:
+        willrun.register()
+    assert answers == [[] if number % 10 else "denied" for number in range(200)]
     assert cluster.items("Pod") == cluster.items("Event") == []
 
 

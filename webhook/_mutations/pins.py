@@ -46,7 +46,8 @@ def pin_template(
             pin = None
         elif not pin and earlier and use.key in earlier and not (pin := earlier[use.key]):
             continue
-        if pin and keychain.look_up(name.at(pin.digest), facts) is None:
+        # An old revision's build may have been pruned since it was last seen.
+        if pin and keychain.look_up(name.at(pin.digest), facts, fresh=use.key not in held) is None:
             pin = None
         if not pin and not may_pin(use, name, facts, policy):
             continue
