@@ -217,7 +217,8 @@ class Willrun:
 
     def _shipped(self, *files: str) -> list[Json]:
         texts = ((ROOT / "manifests" / file).read_text().replace(NAMESPACE, self._namespace) for file in files)
-        return [document for text in texts for document in yaml.load_all(text, yaml.CSafeLoader) if document]
+        documents = (document for text in texts for document in yaml.load_all(text, yaml.CSafeLoader) if document)
+        return [obj for document in documents for obj in document.get("items", [document])]
 
 
 def admission_review(obj: Json, old: Json | None = None) -> Json:

@@ -35,7 +35,7 @@ def doctor(
     from webhook._commands.doctor.permissions import examine_permissions
     from webhook._commands.doctor.policy_validity import examine_policy
     from webhook._commands.doctor.reachability import examine_registries
-    from webhook._commands.doctor.registration import examine_hooks
+    from webhook._commands.doctor.registered_hooks import examine_hooks
     from webhook._commands.doctor.unseen_nodes import examine_capacity
     from webhook._report.as_text import printable
 

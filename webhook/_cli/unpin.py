@@ -29,7 +29,7 @@ def unpin(
     """
     from webhook._cli.output import show
     from webhook._commands.kubectl_names import read_target
-    from webhook._commands.unpin import named_workload, pinned_workloads, unpin_workload
+    from webhook._commands.unpinning import named_workload, pinned_workloads, unpin_workload
     from webhook._model.kinds import WORKLOADS
     from webhook._model.wording import count
     from webhook._report.as_text import printable

@@ -1,23 +1,14 @@
 """What the engine decides, before anyone has put it into words."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from webhook._engine.scope import Bypass
 from webhook._model.findings import Finding, Unchecked, Verdict
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json
+from webhook._model.subject import Subject
 from webhook._mutations.protocol import Change
 from webhook._policy.schema import Policy
-
-
-class Subject(NamedTuple):
-    kind: str
-    namespace: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}"
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
 
-from webhook._engine.decisions import Judgement, Mutation, Subject
+from webhook._engine.decisions import Judgement, Mutation
 from webhook._engine.scope import SYSTEM_NAMESPACES, is_restore, is_untouchable, read_scope
 from webhook._engine.validation import Validation
 from webhook._facts.facts import Facts
@@ -17,6 +17,7 @@ from webhook._model.kinds import DISRUPTION_BUDGET, JOB, POD, WORKLOADS, Kind, k
 from webhook._model.knowledge import PENDING
 from webhook._model.objects import dig, name_of, namespace_of
 from webhook._model.request import Operation, Request
+from webhook._model.subject import Subject
 from webhook._model.workload import Workload
 from webhook._mutations.plan import Planner
 from webhook._policy.rules import workload_kind
@@ -100,7 +101,8 @@ class Engine:
         if kind is None and kind_of(obj.get("apiVersion"), obj.get("kind")) is DISRUPTION_BUDGET:
             kind = DISRUPTION_BUDGET
         name = name_of(obj) or dig(obj, "metadata", "generateName") or ""
-        subject = Subject(str(obj.get("kind")), str(namespace_of(obj) or request.namespace or "default"), str(name))
+        namespace = namespace_of(obj) or request.namespace or "default"
+        subject = Subject(str(obj.get("apiVersion")), str(obj.get("kind")), str(namespace), str(name))
         is_excluded = subject.namespace in self._excluded and request.operation is not Operation.AUDIT
         return (None if is_excluded or is_untouchable(request) else kind), subject
 

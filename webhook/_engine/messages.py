@@ -7,7 +7,6 @@ from webhook._engine.decisions import Judgement, Mutation
 from webhook._model.findings import CheckId, Finding, Unchecked
 from webhook._model.knowledge import Cause
 from webhook._model.wording import count, listing, one_line
-from webhook._mutations.protocol import Change
 from webhook._policy.rules import ALLOW_ANNOTATION
 
 # Past 4,096 characters from all hooks together, the API server cuts every warning to 256 and drops the rest.
@@ -60,17 +59,13 @@ def judgement_warnings(judgement: Judgement) -> list[str]:
 def mutation_warnings(mutation: Mutation) -> list[str]:
     if mutation.policy.mode == "audit":
         return []
-    changes = (describe_change(change, made=mutation.policy.mode == "enforce") for change in mutation.changes)
+    changes = (change.describe(made=mutation.policy.mode == "enforce") for change in mutation.changes)
     skipped = (
         f"willrun could not {what}: {why.detail}."
         for what, why in mutation.skipped.items()
         if why.cause not in (Cause.SKIPPED, Cause.NOT_IN_SNAPSHOT)
     )
     return _within([*map(describe, mutation.notices), *changes, *skipped], _MUTATE_BUDGET)
-
-
-def describe_change(change: Change, *, made: bool) -> str:
-    return change.describe(made=made)
 
 
 def describe_unchecked(unchecked: Iterable[Unchecked]) -> list[str]:

@@ -7,7 +7,7 @@ from webhook._checks.framework.case import Case
 from webhook._checks.framework.catalogue import checks_on
 from webhook._checks.framework.definition import Check
 from webhook._engine.borrowed_templates import as_borrowed, borrowed_template, borrows_its_template
-from webhook._engine.decisions import Judgement, Subject
+from webhook._engine.decisions import Judgement
 from webhook._engine.judging import Findings, introduced, run_checks
 from webhook._engine.rehearsal import can_rehearse, has_curable, leave_to_the_pods, run_rehearsed
 from webhook._engine.scope import Scope, is_restore, read_scope
@@ -19,6 +19,7 @@ from webhook._model.kinds import DAEMON_SET
 from webhook._model.knowledge import PENDING, Unknown
 from webhook._model.pod_template import PodTemplate
 from webhook._model.request import Operation, Request
+from webhook._model.subject import Subject
 from webhook._model.wording import listing
 from webhook._model.workload import Workload
 from webhook._mutations.target import targets_pods

@@ -9,9 +9,10 @@ from click import style
 from webhook._model.findings import Finding
 from webhook._model.knowledge import Cause, Unknown
 from webhook._model.objects import Json, dotted
+from webhook._model.subject import Subject
 from webhook._model.wording import count, listing, one_line
 from webhook._report.as_text import printable
-from webhook._report.report import PodCount, Subject
+from webhook._report.report import PodCount
 
 _MOST_IN_FULL = 3
 _MOST_IN_BRIEF = 4

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from click import style
 
 from webhook._model.findings import CheckId, Verdict
+from webhook._model.subject import Subject
 from webhook._model.wording import count, listing
 from webhook._report.as_text import printable
-from webhook._report.report import Subject
 
 _TITLES = {"skip": "Skip label on", "allow": "Allow annotation on", "exemption": "The policy's"}
 _MOST_SHOWN = 10

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from webhook._files.documents import Document
 from webhook._files.file_error import FileError
 from webhook._model.findings import Action, Verdict
-from webhook._model.objects import Json, Path, dig, name_of, namespace_of
+from webhook._model.objects import Path
+from webhook._model.subject import Subject
 from webhook._model.wording import count, listing
 
 # By the value of --fail-on, the findings that fail a run.
@@ -22,28 +23,6 @@ _FAILING: dict[str, tuple[Action, ...]] = {
 
 class CommandError(Exception):
     """A command cannot do its job. The message says why."""
-
-
-@dataclass(frozen=True, slots=True)
-class Subject:
-    api_version: str
-    kind: str
-    namespace: str
-    name: str
-    uid: str = ""
-
-    @classmethod
-    def of(cls, obj: Json) -> "Subject":
-        name = name_of(obj) or dig(obj, "metadata", "generateName") or ""
-        return cls(obj["apiVersion"], obj["kind"], namespace_of(obj), name, dig(obj, "metadata", "uid") or "")
-
-    def reference(self) -> dict[str, str]:
-        """As an ObjectReference."""
-        identity = {"apiVersion": self.api_version, "kind": self.kind, "namespace": self.namespace, "name": self.name}
-        return identity | ({"uid": self.uid} if self.uid else {})
-
-    def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}"
 
 
 class Place(NamedTuple):

@@ -62,7 +62,7 @@ class Hooks:
         if not (mutation.changes or mutation.skipped or mutation.notices):
             return outcome, write_review(uid, patch=mutation.patch)
         is_made = mutation.policy.mode == "enforce"
-        changes = [messages.describe_change(change, made=is_made) for change in mutation.changes]
+        changes = [change.describe(made=is_made) for change in mutation.changes]
         for change in mutation.changes:
             self._metrics.mutation(change.type if is_made else f"would-{change.type}")
         for _ in mutation.notices:

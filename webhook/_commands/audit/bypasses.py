@@ -14,10 +14,11 @@ from webhook._model.findings import Verdict
 from webhook._model.kinds import DISRUPTION_BUDGET, NAMESPACE, POD
 from webhook._model.objects import dig, labels_of, name_of, namespace_of
 from webhook._model.request import Operation, Request
+from webhook._model.subject import Subject
 from webhook._policy.rules import SKIP_LABEL
 from webhook._policy.schema import Exemption, Policy
 from webhook._report.bypass_list import BypassList, Listed
-from webhook._report.report import Entry, Subject
+from webhook._report.report import Entry
 
 
 def list_bypasses(api: Api, engine: Engine, policy: Policy, namespace: str, progress: Progress) -> BypassList:

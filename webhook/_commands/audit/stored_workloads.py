@@ -13,7 +13,8 @@ from webhook._model.findings import Verdict
 from webhook._model.objects import Json, name_of
 from webhook._model.request import Operation, Request
 from webhook._model.shape import MalformedError
-from webhook._report.report import Entry, Report, Subject
+from webhook._model.subject import Subject
+from webhook._report.report import Entry, Report
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")

@@ -9,8 +9,9 @@ from webhook._engine.engine import Engine
 from webhook._model.findings import CheckId
 from webhook._model.kinds import POD, STATEFUL_SET
 from webhook._model.objects import dig, name_of
+from webhook._model.subject import Subject
 from webhook._model.workload import Workload
-from webhook._report.report import Report, Subject
+from webhook._report.report import Report
 
 
 def unstick_all(api: Api, engine: Engine, report: Report, unready_for: timedelta, *, dry_run: bool) -> None:

@@ -15,7 +15,6 @@ from webhook._commands.from_files import as_snapshot, unknown_keys
 from webhook._commands.image_sources import OFFLINE_NOTE, open_images
 from webhook._commands.sources import Sources
 from webhook._engine.engine import Engine
-from webhook._engine.messages import describe_change
 from webhook._engine.scope import SYSTEM_NAMESPACES
 from webhook._files.documents import Document
 from webhook._files.file_error import FileError, fold
@@ -25,11 +24,12 @@ from webhook._model.kinds import DISRUPTION_BUDGET, Kind, kind_of
 from webhook._model.knowledge import Cause, Unknown
 from webhook._model.objects import Json, labels_of, namespace_of
 from webhook._model.request import Operation, Request
+from webhook._model.subject import Subject
 from webhook._model.wording import count, listing
 from webhook._model.workload import Workload
 from webhook._policy.rules import SKIP_LABEL
 from webhook._policy.schema import Policy
-from webhook._report.report import Entry, Report, Subject
+from webhook._report.report import Entry, Report
 
 _MOST_KINDS = 12
 
@@ -119,7 +119,7 @@ class _Judge:
         if notes and kind.templates and not Workload(kind, document.value).templates:
             unchecked, notes = [*unchecked, *notes], ()  # They say where a template was looked for.
         # In the other modes the webhook only says what it would change.
-        changes = tuple(describe_change(change, made=False) for change in mutation.changes if mutation.patch)
+        changes = tuple(change.describe(made=False) for change in mutation.changes if mutation.patch)
         return replace(
             entry,
             verdicts=verdicts,

@@ -21,10 +21,11 @@ from webhook._model.findings import CheckId, Finding
 from webhook._model.knowledge import Cause, Unknown
 from webhook._model.objects import Json, condition, name_of
 from webhook._model.request import Operation, Request
+from webhook._model.subject import Subject
 from webhook._policy.parse import PolicyError
 from webhook._policy.schema import Policy
 from webhook._report.answer import Answer, Explanation
-from webhook._report.report import PodCount, Subject
+from webhook._report.report import PodCount
 
 _SECONDS = 8.0  # Somebody is waiting, perhaps behind a network that cannot reach the registry.
 _MOST_PODS_JUDGED = 8
@@ -85,6 +86,8 @@ def explain(family: Family, sources: Sources, *, offline: bool) -> Answer:
 def _causes_of(trouble: Trouble, of_pod: list[Finding], of_template: list[Finding], family: Family) -> list[Finding]:
     """A Pod is judged as itself, since it may be of an older template, or have a sidecar or a claim of its own."""
     symptom = trouble.symptom
+    if not family.is_between_revisions():
+        of_template = [finding for finding in of_template if not _is_about_a_rollout(finding)]
     if not trouble.pods:
         return [finding for finding in of_template if _accounts_for(finding, symptom)] or [symptom.finding]
     twins = {_key(finding): finding for finding in of_template}
@@ -97,6 +100,10 @@ def _causes_of(trouble: Trouble, of_pod: list[Finding], of_template: list[Findin
     # These faults do not show in one Pod alone.
     found = found or [one for one in of_template if one.check in _OF_ALL_REPLICAS and _accounts_for(one, symptom)][:1]
     return found or [twins.get(_key(symptom.finding)) or as_in_template(symptom.finding, pod, family.workload)]
+
+
+def _is_about_a_rollout(finding: Finding) -> bool:
+    return finding.check is CheckId.ROLLOUT_DEADLOCK or finding.path == ("spec", "strategy")
 
 
 def _accounts_for(finding: Finding, symptom: Symptom) -> bool:

@@ -61,6 +61,10 @@ class Family:
         asked_for = sum(pods_asked_for(maker) for maker in makers if not ending(maker.raw))
         return PodCount(sum(map(is_ready, self.active_pods)), max(len(self.active_pods), asked_for))
 
+    def is_between_revisions(self) -> bool:
+        """Whether several of what it owns ask for Pods, as its ReplicaSets do during a rollout."""
+        return sum(bool(dig(member, "spec", "replicas")) for member in self.members[1:]) > 1
+
     def events(self, obj: Json, *reasons: str) -> list[Json]:
         """Oldest first."""
         return [event for event in self._events.get(obj["metadata"]["uid"], ()) if event.get("reason") in reasons]

@@ -24,9 +24,10 @@ from webhook._model.kinds import DAEMON_SET, DISRUPTION_BUDGET, POD
 from webhook._model.knowledge import Unknown
 from webhook._model.objects import Json, Path, dig, is_ready, name_of, namespace_of
 from webhook._model.quantity import format_quantity
+from webhook._model.subject import Subject
 from webhook._model.wording import count, listing
 from webhook._placement.taints import toleration_for
-from webhook._report.report import Entry, Report, Subject
+from webhook._report.report import Entry, Report
 
 
 class WhatIf:

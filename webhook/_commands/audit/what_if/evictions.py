@@ -7,8 +7,9 @@ from webhook._facts.queries import Listing
 from webhook._facts.selections import budgets_over
 from webhook._model.findings import CheckId, Finding, Verdict
 from webhook._model.objects import Json, dig, is_ready, name_of, namespace_of
+from webhook._model.subject import Subject
 from webhook._model.wording import listing
-from webhook._report.report import Entry, Subject
+from webhook._report.report import Entry
 
 
 def judge_budgets(budgets: Sequence[Json], pods: Sequence[Json]) -> Iterator[Entry]:
