@@ -69,7 +69,7 @@ spec:
                 # Findings are its result: the Job fails only when the audit could not be done.
                 - --fail-on=never
                 - --policy-namespace=willrun-system
-              image: willrun:0.1.0
+              image: willrun:0.2.0
               securityContext:
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true

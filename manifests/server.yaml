@@ -61,7 +61,7 @@ spec:
             - --port=10250
             - --namespace=willrun-system
             - --workers=2
-          image: willrun:0.1.0
+          image: willrun:0.2.0
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -22,7 +22,7 @@ ON_ONE_GPU_NODE = {
 CAUSES = {
     "deploy/encoder": [("untolerated-taint", "kubernetes.io/arch=arm64:NoSchedule"), ("no-matching-node", "Either")],
     "deploy/trainer": [("untolerated-taint", "dedicated=gpu:NoSchedule"), ("no-matching-node", "{pool: gpu}")],
-    "deploy/search": [("no-matching-node", "zone-a, zone-b"), ("no-matching-node", "zone-aa")],
+    "deploy/search": [("no-matching-node", "the nearest real label"), ("no-matching-node", "zone-aa")],
     "deploy/indexer": [("request-too-large", "6 CPU"), ("request-too-large", "6 cpu")],
     "deploy/crowd": [("no-room", "It requests 2.5 cpu, and no node that it can use has that much free")],
     "deploy/rationed": [("quota-used-up", "ResourceQuota brief is used up: pods is at 1 of 1 and it needs 1 more")],
@@ -32,7 +32,7 @@ CAUSES = {
     "deploy/unclaimed": [("missing-reference", "PersistentVolumeClaim lost does not exist")],
     "deploy/classless": [("unbindable-claim", "classless cannot bind")],
     "deploy/apart": [("impossible-spread", "Only 3 of 4 replicas"), ("impossible-spread", "host ports")],
-    "ds/nowhere": [("no-matching-node", "pool=gone"), ("no-matching-node", "No node is one that it selects")],
+    "ds/nowhere": [("no-matching-node", "{pool: gone}")],
     "pod/gated": [("waiting", "example.test/queue")],
     "cj/asleep": [("waiting", "It is suspended.")],
     "deploy/paused": [("waiting", "Its rollout is paused")],

@@ -66,7 +66,12 @@ def test_a_toleration_from_a_webhook_that_sees_only_pods_counts_everywhere(clust
         )
 
     assert "untolerated-taint" in denial(cluster, manifest)
+    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "0", "controller": True}
+    owned = workload("ReplicaSet", "web-1", image.name, nodeSelector=GPU)
+    owned["metadata"]["ownerReferences"] = [owner]
     with on_pods(cluster, tolerate):
+        # Only a denial has the webhook configurations read afresh. An Event may rest on a list of a moment ago.
+        cluster.wait_for(lambda: not warnings(cluster, owned), "willrun to see the new webhook")
         assert not [line for line in cluster.apply(manifest).warnings if "taint" in line]
         assert bound_pod(cluster)["spec"]["nodeName"].startswith("gpu-")
         assert cluster.kubectl("label", "deployment/web", "again=yes").warnings == []

@@ -11,7 +11,7 @@ from webhook._commands.why.symptom import Symptom, absence, quoted, reported, wa
 from webhook._model import kinds
 from webhook._model.findings import CheckId, Finding, PassingId
 from webhook._model.objects import Json, condition, dig, name_of, namespace_of
-from webhook._model.wording import listing
+from webhook._model.wording import flow, listing
 from webhook._model.workload import Workload
 
 _USED_UP = re.compile(r"exceeded quota: ([^,]+), requested: (\S+), used: (\S+), limited: (\S+)")
@@ -110,7 +110,10 @@ def own_complaint(family: Family) -> Symptom | None:
 def unexplained(workload: Workload) -> Symptom:
     """For a workload that falls short with nothing to show for it. Any proven fault may be the reason."""
     if workload.kind is kinds.DAEMON_SET and not (pods_asked_for(workload) or _is_ahead_of_its_controller(workload)):
-        fact, fix = "No node is one that it selects and tolerates.", "Correct its selector or its tolerations."
+        selector = workload.template.spec.get("nodeSelector")
+        wanted = f"its nodeSelector {flow(selector)}" if selector else "it"
+        fact = f"Either no node matches {wanted}, or those that do have a taint that it does not tolerate."
+        fix = "Correct its selector, its node affinity or its tolerations."
         causes = (CheckId.NO_MATCHING_NODE, CheckId.UNTOLERATED_TAINT)
         evidence = (reported(workload.raw, "desiredNumberScheduled is 0"),)
         return Symptom(Finding(CheckId.NO_MATCHING_NODE, (), fact, fix), evidence, causes)
