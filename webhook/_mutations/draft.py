@@ -56,7 +56,9 @@ def _with(holder: Any, path: Path, value: Any) -> Any:
     if after is before:
         return holder
     if isinstance(holder, list):
-        return [after if position == path[0] else item for position, item in enumerate(holder)]
+        items = holder.copy()
+        items[int(path[0])] = after
+        return items
     copy = {**(holder or {}), path[0]: after}
     if after is None:
         del copy[path[0]]
