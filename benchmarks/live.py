@@ -39,18 +39,18 @@ def measure(folder: Path, registry: Registry, soak_minutes: int = 10) -> None:
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda number: cluster.create(data.node(number)) and None, range(NODES)))
 
-        willrun = Willrun(cluster, policy={"registries": [registry.policy_entry]}, workers=WORKERS)
+        policy = {"registries": [registry.policy_entry]}
+        willrun = Willrun(cluster, policy=policy, workers=WORKERS)
         started = time.perf_counter()
         with willrun:
             print("| Figure | Result |\n|---|--:|")
             _row(f"Start to both workers ready, {NODES:,} nodes", f"{time.perf_counter() - started:.1f} s")
             _latency(cluster, willrun, images)
             _row("One such round trip, through willrun's own client", f"{_round_trip_ms(registry, images[0]):.1f} ms")
-            run_load(f"{willrun.url}/validate?timeout=5s", reviews, 3)
-            load = run_load(f"{willrun.url}/validate?timeout=5s", reviews, 10)
-            _row(
-                "Reviews a second, with facts from the API server", f"{load.per_second:,.0f}, p99 {load.p99_ms:.1f} ms"
-            )
+            willrun.set_policy(policy | {"rehearse": False})
+            _row("Reviews a second, with `rehearse: false`", _rate(willrun, reviews))
+            willrun.set_policy(policy)
+            _row("Reviews a second, each with a rehearsal", _rate(willrun, reviews))
             _soak(cluster, willrun, reviews, soak_minutes)
     print()
 
@@ -77,6 +77,12 @@ def _latency(cluster: Cluster, willrun: Willrun, pinned: Sequence[str]) -> None:
     _row("Added by both hooks, image given by digest", f"{median_ms(pinned) - alone:.1f} ms")
     _row("Added by both hooks, tag resolved at the registry and pinned", f"{median_ms(tagged) - alone:.1f} ms")
     willrun.unregister()
+
+
+def _rate(willrun: Willrun, reviews: Path) -> str:
+    run_load(f"{willrun.url}/validate?timeout=5s", reviews, 3)
+    load = run_load(f"{willrun.url}/validate?timeout=5s", reviews, 10)
+    return f"{load.per_second:,.0f}, p99 {load.p99_ms:.1f} ms"
 
 
 def _round_trip_ms(registry: Registry, image: str) -> float:
