@@ -112,3 +112,4 @@ if __name__ == "__main__":
         asyncio.run(_solve_and_install(sys.argv[1], Path(sys.argv[2])))
     except Exception as error:  # rattler's errors share no base class.
         sys.exit(str(error))
+    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down, which would look like a failure.
