@@ -2,7 +2,6 @@
 
 import http.client
 import itertools
-import select
 import socket
 import socketserver
 import ssl
@@ -19,6 +18,7 @@ import yaml
 from testbed import objects
 from testbed.control_plane import ControlPlane
 from testbed.processes import LOOPBACK, Process, free_port
+from testbed.tunnel import splice
 
 
 class StandInNode:
@@ -99,12 +99,7 @@ class StandInNode:
         with socket.create_connection((LOOPBACK, ports[next(self._turns) % len(ports)])) as replica:
             replica.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             caller.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-            other = {caller: replica, replica: caller}
-            while True:
-                for source in select.select(list(other), [], [])[0]:
-                    if not (data := source.recv(65536)):
-                        return
-                    other[source].sendall(data)
+            splice(caller, replica)
 
 
 def _is_ready(port: int) -> bool:

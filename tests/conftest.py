@@ -1,9 +1,18 @@
 import inspect
 import logging
+import resource
 
 import pytest
 
 from testbed.registry import Registry
+
+_OPEN_FILES = 8192
+
+
+def pytest_configure():
+    """A command run in this process keeps its connections until it exits, and together they pass the usual 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
 
 
 class _Crashes(logging.Handler):

@@ -1,28 +1,23 @@
-import select
 import socket
 
 import pytest
 
 from testbed.faulty_registry import LoopbackServer, Reply, drip, status
 from testbed.processes import wait_for
+from testbed.tunnel import splice
 from tests.unit.registry.asking import ask, asked, source_for
 from webhook._model.knowledge import Cause, Unknown
 from webhook._registry.http.proxies import proxy_for
 
 
 def tunnel_to(server):
-    def relay(request):
+    def tunnel(request):
         with socket.create_connection(("127.0.0.1", server.port)) as upstream:
             request.connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-            peers = {upstream: request.connection, request.connection: upstream}
-            while not request.closing.is_set():
-                for ready in select.select(list(peers), [], [], 0.1)[0]:
-                    if not (data := ready.recv(65536)):
-                        return Reply(0)
-                    peers[ready].sendall(data)
+            splice(upstream, request.connection, request.closing.is_set)
         return Reply(0)
 
-    return relay
+    return tunnel
 
 
 @pytest.mark.parametrize("secure", [False, True], ids=["http proxy", "https proxy"])
