@@ -26,6 +26,10 @@ from webhook._model.objects import Json, name_of
 NAMESPACE = "willrun-system"
 POLICY = "willrun-policy"
 _ANSWERS = {"willrun: /mutate answered", "willrun: /validate answered"}
+_UNHURRIED = (
+    "import runpy; from unittest.mock import patch; "
+    "patch('webhook._server.reviews._LONGEST_WAIT', float('inf')).start(); runpy.run_module('webhook')"
+)
 
 
 class Willrun:
@@ -33,6 +37,9 @@ class Willrun:
 
     Given a cluster, it runs as the shipped ServiceAccount (unless `kubeconfig` names someone else) and `policy` is
     its first ConfigMap. With `cluster_state` instead, `policy` is passed as a file.
+
+    A review waits for 4 s at most, whatever the hooks' timeout. `unhurried` lifts that cap, for a test that gives
+    the server so much to do that the speed of the machine would decide its result.
     """
 
     def __init__(
@@ -46,6 +53,7 @@ class Willrun:
         namespace: str = NAMESPACE,
         workers: int = 1,
         env: Mapping[str, str] | None = None,
+        unhurried: bool = False,
     ) -> None:
         if (cluster is None) == (cluster_state is None):
             raise ValueError("give either a cluster or a cluster_state")
@@ -82,7 +90,8 @@ class Willrun:
             "workers": workers,
         }
         flags = [f"--{name}={value}" for name, value in options.items() if value]
-        self.process = Process([sys.executable, "-m", "webhook", "serve", *flags], directory / "willrun.log", env)
+        program = ["-c", _UNHURRIED] if unhurried else ["-m", "webhook"]
+        self.process = Process([sys.executable, *program, "serve", *flags], directory / "willrun.log", env)
 
     def __enter__(self) -> Self:
         with self._stack:

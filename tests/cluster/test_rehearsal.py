@@ -248,7 +248,7 @@ def test_only_a_new_template_is_rehearsed_once_and_with_our_own_changes(cluster,
         assert len(seen) == 2
 
 
-def test_200_creates_at_once_are_all_judged_and_leave_nothing_behind(willrun, cluster):
+def test_200_creates_at_once_are_all_judged_and_leave_nothing_behind(cluster, without_willrun):
     """How long they take is for the benchmark. A deadlock would show here as a call that fails or goes unchecked."""
 
     def answer(number):
@@ -258,13 +258,10 @@ def test_200_creates_at_once_are_all_judged_and_leave_nothing_behind(willrun, cl
         except ApiError as error:
             return "denied" if "can never start" in str(error) else error
 
-    willrun.register(timeout=30)
-    try:
-        with ThreadPoolExecutor(200) as pool:
-            answers = list(pool.map(answer, range(200)))
-    finally:
-        willrun.register()
-    assert answers == [[] if number % 10 else "denied" for number in range(200)]
+    with without_willrun(), Willrun(cluster, unhurried=True) as willrun, ThreadPoolExecutor(200) as pool:
+        willrun.register(timeout=30)
+        answers = dict(enumerate(pool.map(answer, range(200))))
+    assert {number: said for number, said in answers.items() if said} == dict.fromkeys(range(0, 200, 10), "denied")
     assert cluster.items("Pod") == cluster.items("Event") == []
 
 

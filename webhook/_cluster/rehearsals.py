@@ -18,6 +18,7 @@ _SHORTEST_WEBHOOK_TIMEOUT = 1.0
 # An install without the right would otherwise add a refused request to the audit log for every create.
 _REFUSED_SECONDS = 30
 _LATE = Unknown(Cause.TIMEOUT, "the dry run of its Pod took too long, perhaps in another webhook")
+_CROWDED = Unknown(Cause.OVERLOADED, "too many Pods were waiting for a dry run")
 
 _log = logging.getLogger(__name__)
 
@@ -35,19 +36,21 @@ class Rehearsals:
 
     def ask(self, query: Rehearse, deadline: float) -> Future[DryRun | Unknown]:
         """Takes half of the time that is left. The rest is for the look-ups that judging the Pod needs."""
-        return self._pool.submit(self._rehearse, query, (time.monotonic() + deadline) / 2)
+        asked = time.monotonic()
+        return self._pool.submit(self._rehearse, query, asked, (asked + deadline) / 2)
 
-    def _rehearse(self, query: Rehearse, deadline: float) -> DryRun | Unknown:
+    def _rehearse(self, query: Rehearse, asked: float, deadline: float) -> DryRun | Unknown:
         started = time.monotonic()
         if (left := deadline - started) <= 0:
-            return _LATE
+            return _CROWDED
+        late = _CROWDED if started - asked > left else _LATE
         # With the timeout, the API server stops waiting for other webhooks when we do.
         options = {"dryRun": "All", "fieldValidation": "Ignore", "timeout": f"{left:.3f}s"}
         try:
             path = self._api.path(POD, query.namespace)
             result = self._api.request("POST", path, options, orjson.loads(query.pod), timeout=left)
         except ApiError as error:
-            refusal = _LATE if time.monotonic() >= deadline - 0.05 else self._read(error, query.namespace)
+            refusal = late if time.monotonic() >= deadline - 0.05 else self._read(error, query.namespace)
             if isinstance(refusal, Unknown):
                 return refusal
             return DryRun(refusal, time.monotonic() - started >= _SHORTEST_WEBHOOK_TIMEOUT)
