@@ -3,10 +3,17 @@ import logging
 import resource
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from testbed.registry import Registry
 
 _OPEN_FILES = 8192
+
+# A property must fail for its code alone, never for a slow machine or the day's draw.
+settings.register_profile(
+    "repeatable", deadline=None, derandomize=True, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
 
 
 def pytest_configure():

@@ -26,12 +26,6 @@ def pod(ordinal=0, revision="db-old", *, ready=False, waiting="CrashLoopBackOff"
     return made | {"status": {"conditions": conditions, "containerStatuses": [container], **status}}
 
 
-def terminating():
-    made = pod()
-    made["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
-    return made
-
-
 @pytest.fixture
 def audit(judge):
     return lambda *objects: judge(*objects, operation=Operation.AUDIT).findings
@@ -63,19 +57,26 @@ def test_a_rollout_that_waits_for_no_pod_is_not_stuck(audit, spec):
 @pytest.mark.parametrize(
     ("first", "is_stuck"),
     [
-        (pod(ready=True), False),
-        (pod(revision="db-new"), False),
-        (pod(phase="Failed"), False),
-        (terminating(), False),
-        (pod(waiting="ContainerCreating"), False),
-        (pod(waiting="ContainerCreating", minutes=6), True),
-        (pod(waiting="ContainerCreating", restarts=1), True),
-        (pod(waiting="ContainerCreating", conditions=[{"type": "PodScheduled", "status": "False"}]), True),
-        (pod(waiting=None), True),
+        ({"ready": True}, False),
+        ({"revision": "db-new"}, False),
+        ({"phase": "Failed"}, False),
+        ({"waiting": "ContainerCreating"}, False),
+        ({"waiting": "ContainerCreating", "minutes": 6}, True),
+        ({"waiting": "ContainerCreating", "restarts": 1}, True),
+        ({"waiting": "ContainerCreating", "conditions": [{"type": "PodScheduled", "status": "False"}]}, True),
+        ({"waiting": None}, True),
     ],
 )
 def test_only_an_old_pod_that_nothing_will_replace_or_start_holds_it(audit, first, is_stuck):
-    assert bool(audit(stateful_set(), first)) is is_stuck
+    """The Pod is made here, since one made at collection would age while other tests run."""
+    assert bool(audit(stateful_set(), pod(**first))) is is_stuck
+
+
+def test_a_pod_that_is_being_deleted_holds_nothing(audit):
+    leaving = pod()
+    leaving["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+
+    assert audit(stateful_set(), leaving) == []
 
 
 @pytest.mark.parametrize(
