@@ -18,7 +18,7 @@ nodes = st.builds(
 )
 
 
-@settings(deadline=None, max_examples=150)
+@settings(max_examples=150)
 @given(st.lists(st.tuples(st.lists(nodes, max_size=4), st.lists(names, max_size=3)), max_size=6), amounts)
 def test_every_version_of_an_index_answers_as_a_search_would(steps, amount):
     versions = [(NodeIndex(), {})]

@@ -189,20 +189,18 @@ json_values = st.recursive(
 )
 
 
-@settings(deadline=None)
 @given(json_values, st.booleans())
 def test_whatever_json_holds_is_read_back(value, escaped):
     assert values(json.dumps({"a": value}, ensure_ascii=escaped)) == [{"a": value}]
 
 
-@settings(deadline=None)
 @given(json_values)
 @example({"\u00a0": None})
 def test_whatever_quoted_yaml_holds_is_read_back(value):
     assert values(yaml.safe_dump({"a": value}, default_style='"')) == [{"a": value}]
 
 
-@settings(deadline=None, max_examples=300)
+@settings(max_examples=300)
 @given(
     st.binary() | st.lists(st.sampled_from([*"{}[]:,-?&*!|>'\"#%\t\n a1", "<<", "---", "&a ", "*a", ": "])).map("".join)
 )

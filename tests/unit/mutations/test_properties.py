@@ -4,7 +4,7 @@ import copy
 import json
 
 import jsonpatch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from testbed.objects import ARCH, WORKLOAD_KINDS, pod_spec, template, workload
@@ -13,8 +13,6 @@ from tests.unit.mutations.catalogue import HOST, Catalogue
 from webhook._model import kinds
 from webhook._model.workload import Workload
 from webhook._mutations.draft import Draft
-
-seeded = settings(max_examples=100, deadline=None, derandomize=True, database=None)
 
 TAGS = [f"{HOST}/app:1", f"{HOST}/app:2", f"{HOST}/tool"]
 USERS_DIGEST = Catalogue().push(TAGS[0])
@@ -94,7 +92,6 @@ def as_decoded(obj):
     return obj
 
 
-@seeded
 @given(any_manifest, policies, st.booleans())
 def test_a_create_changes_only_our_parts_and_a_second_pass_nothing(judge, obj, policy, is_owned):
     if is_owned:
@@ -111,7 +108,6 @@ def test_a_create_changes_only_our_parts_and_a_second_pass_nothing(judge, obj, p
         assert stored == obj
 
 
-@seeded
 @given(any_manifest, policies, st.booleans())
 def test_the_same_manifest_gives_what_is_stored_whatever_has_changed_since(judge, obj, policy, keeps_record):
     old = judge(obj, images=registry_after(1)).stored
@@ -125,7 +121,6 @@ def test_the_same_manifest_gives_what_is_stored_whatever_has_changed_since(judge
     assert (again.mutation.changes, again.denial) == ([], None)
 
 
-@seeded
 @given(two_manifests, policies, st.sampled_from(["helm", "kubectl-rollout", ""]))
 def test_an_update_changes_only_our_parts_and_a_second_pass_nothing(judge, pair, policy, manager):
     old, new = judge(pair[0], images=registry_after(1)).stored, pair[1]
@@ -137,7 +132,6 @@ def test_an_update_changes_only_our_parts_and_a_second_pass_nothing(judge, pair,
     assert judge(stored, **request).mutation.patch == []
 
 
-@seeded
 @given(any_manifest, records, policies)
 def test_a_garbled_or_forged_record_gains_no_toleration_and_no_digest(judge, obj, record, policy):
     old = as_decoded(obj)
@@ -153,7 +147,6 @@ def test_a_garbled_or_forged_record_gains_no_toleration_and_no_digest(judge, obj
         assert without_our_parts(stored)[1:] == without_our_parts(obj)[1:]
 
 
-@seeded
 @given(*[st.lists(st.sampled_from(ALL_TOLERATIONS), max_size=5)] * 2)
 def test_any_list_of_tolerations_can_be_patched_into_any_other(current, wanted):
     pod = workload("Pod", "web", "auto", tolerations=current)

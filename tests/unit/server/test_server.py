@@ -140,7 +140,7 @@ any_json = st.recursive(
 )
 
 
-@settings(max_examples=600, derandomize=True, deadline=None, database=None)
+@settings(max_examples=600)
 @given(st.sampled_from(HOOKS), st.sampled_from(WORKLOAD_KINDS), st.booleans(), st.data())
 def test_any_json_anywhere_gets_a_well_formed_answer(server, hook, kind, is_update, data):
     review = rich_review(kind, is_update)
