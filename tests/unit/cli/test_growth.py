@@ -7,6 +7,7 @@ from testbed import objects
 from testbed.crowd import Crowd, Size
 from testbed.storage_objects import claim, storage_class
 from tests.unit.cli.invoke import findings, run
+from webhook._checks.references import hints
 
 
 def steps_to_check(write, count):
@@ -36,7 +37,9 @@ def steps_to_check(write, count):
     return sum(entry.callcount for entry in profile.getstats())
 
 
-def test_each_further_workload_takes_as_many_function_calls_as_the_last(write):
+def test_each_further_workload_takes_as_many_function_calls_as_the_last(write, monkeypatch):
+    # A hint's cost grows until the names outnumber its neighbours, so every size must be past that.
+    monkeypatch.setattr(hints, "_NEIGHBOURS", 8)
     steps_to_check(write, 1)  # Imports.
     small, middle, large = (steps_to_check(write, count) for count in (20, 80, 140))
 
