@@ -193,3 +193,15 @@ def test_the_warning_says_so_only_where_steering_cures_the_fault(judge, images, 
     [finding] = result.findings
     assert finding.message.endswith("cannot run it, so willrun steers its Pods to amd64 nodes.") == is_said
     assert "affinity" not in pod_spec(result.stored)
+
+
+def test_a_controllers_pod_is_steered_though_it_has_a_deploy_tools_label(judge, images):
+    images.push(NAME, "linux/amd64")
+    owner = stored(workload("StatefulSet", "web", NAME))
+    pod = pod_of(owner, labels={"app": "web", "argocd.argoproj.io/instance": "shop"})
+
+    assert judge(pod, owner, *MIXED, images=images).stored["spec"]["affinity"] == affinity(term(ON_AMD))
+
+
+def test_a_pools_own_architectures_count(steer):
+    assert steer(AMD, karpenter("big", f"{ARCH} In s390x")) == affinity(term(ON_AMD))

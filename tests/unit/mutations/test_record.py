@@ -84,3 +84,24 @@ def test_what_the_release_pinned_under_a_custom_manager_stays_until_the_template
 
     assert judge(same, old=old, field_manager="platform").stored == old
     assert judge(changed, old=old, field_manager="platform").stored == changed
+
+
+@pytest.mark.parametrize(("has_record", "left"), [(False, [ARM]), (True, None)], ids=["copied", "exported whole"])
+def test_a_toleration_in_the_users_manifest_is_theirs_unless_the_record_came_with_it(judge, has_record, left):
+    old = judge(on_arm("Deployment", NAME)).stored
+    manifest = old if has_record else on_arm("Deployment", NAME, tolerations=[ARM])
+    old["metadata"]["annotations"] = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(manifest)}
+    moved = copy.deepcopy(old)
+    del pod_spec(moved)["nodeSelector"]
+
+    assert pod_spec(judge(moved, old=old, field_manager="kubectl-edit").stored).get("tolerations") == left
+
+
+@pytest.mark.parametrize(
+    ("selector", "policy"), [({"pool": "other"}, {}), (None, {"tolerations": {"allow": []}})], ids=["moved", "banned"]
+)
+def test_a_toleration_does_not_outlive_its_selector_or_the_policy_that_allowed_it(judge, selector, policy):
+    old, new = judge(on_arm("Deployment", NAME)).stored, on_arm("Deployment", NAME, container=with_env(2))
+    pod_spec(new)["nodeSelector"] = selector or pod_spec(new)["nodeSelector"]
+
+    assert "tolerations" not in pod_spec(judge(new, old=old, nodes=[], policy=policy, field_manager="helm").stored)

@@ -119,3 +119,36 @@ def test_a_tag_that_is_edited_in_front_of_our_digest_is_pinned_anew(deploy, imag
 
     assert image_of(deploy(edited, "kubectl-edit")) == newer
     assert deploy.said == [f"stale-digest: the tag changed and its pin did not, so willrun pinned {newer}"]
+
+
+def test_a_change_that_resolves_to_the_stored_build_announces_no_pin(judge, images):
+    images.push(NAME)
+    old = judge(release(1), images=images).stored
+
+    result = judge(release(2), old=old, images=images, field_manager="helm")
+
+    assert (image_of(result.stored), result.mutation.changes) == (image_of(old), [])
+
+
+def test_a_restart_refreshes_the_pin_that_the_template_carries(deploy):
+    restarted = copy.deepcopy(deploy(release(1)))
+    template(restarted)["metadata"]["annotations"][STAMP] = "now"
+
+    assert image_of(deploy(restarted, "kubectl-rollout")) == deploy.newest
+
+
+@pytest.mark.parametrize("wishes", [("true", None), ("false", "false")], ids=["dropped", "unchanged"])
+def test_a_pin_annotation_that_asks_nothing_new_leaves_the_template_alone(judge, images, wishes):
+    images.push(NAME)
+    old = judge(release(1), images=images).stored
+    old["metadata"]["annotations"] = {PIN: wishes[0]}
+
+    result = judge(release(1, annotations=wishes[1] and {PIN: wishes[1]}), old=old, images=images, field_manager="helm")
+
+    assert template(result.stored) == template(old)
+
+
+def test_the_pin_annotation_unpins_a_template_even_once_pods_are_the_target(deploy):
+    deploy(release(1))
+
+    assert image_of(deploy(release(1, annotations={PIN: "false"}), policy={"target": "pod"})) == NAME
