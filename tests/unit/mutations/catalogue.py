@@ -7,6 +7,7 @@ from webhook._model.image_facts import Build, Content, ContentQuery, Image, Plat
 from webhook._model.image_names import parse_image_name
 
 HOST = "127.0.0.1:5000"
+NAME = f"{HOST}/app:1"
 
 
 class Catalogue:

@@ -5,13 +5,13 @@ import copy
 import pytest
 
 from testbed.objects import ARCH, ZONE, node, pod_spec, workload
-from tests.unit.mutations.catalogue import HOST
+from tests.unit.mutations.catalogue import HOST, NAME
 from tests.unit.mutations.owned import hooks, pod_of, stored
 from tests.unit.placement.building import affinity, karpenter, term, thing
 from webhook._model.knowledge import Cause, Unknown
 from webhook._model.request import Operation
 
-NAME, OTHER = f"{HOST}/app:1", f"{HOST}/tool:1"
+OTHER = f"{HOST}/tool:1"
 STEERED = "willrun.dev/steered"
 AMD, ARM = node("amd", labels={ZONE: "a"}), node("arm", arch="arm64", labels={ZONE: "b"})
 MIXED = (AMD, ARM)

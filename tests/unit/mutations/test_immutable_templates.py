@@ -4,9 +4,8 @@ import pytest
 
 from testbed.objects import image_of, pod_spec
 from tests.cluster.rollouts import ARM, OWN, on_arm
-from tests.unit.mutations.catalogue import HOST
+from tests.unit.mutations.catalogue import HOST, NAME
 
-NAME = f"{HOST}/app:1"
 LATER = {"key": "added-by-a-later-webhook", "operator": "Exists"}
 NEW = {"key": "new", "operator": "Exists"}
 

@@ -4,17 +4,13 @@ import pytest
 
 from testbed.objects import image_of, node, template, workload
 from tests.cluster.rollouts import PIN, on_arm, with_env
-from tests.unit.mutations.catalogue import HOST
+from tests.unit.mutations.catalogue import HOST, NAME
+from tests.unit.mutations.manifests import managed
 from tests.unit.mutations.owned import owned_by, pod_of, stored
 from webhook._engine.messages import mutation_warnings
 from webhook._model.knowledge import Cause, Unknown
 
-NAME = f"{HOST}/app:1"
 ON_PODS = {"target": "pod"}
-
-
-def managed_by(manager, obj):
-    return obj | {"metadata": obj["metadata"] | {"managedFields": [{"manager": manager}]}}
 
 
 @pytest.mark.parametrize(
@@ -54,8 +50,9 @@ def test_a_controllers_pod_gets_nothing_once_it_exists(judge, images):
 )
 def test_what_a_tool_may_compare_is_pinned_only_if_the_policy_insists(judge, images, kind, manager, target, is_pinned):
     pinned = images.push(NAME)
+    manifest = managed(workload(kind, "web", NAME), {"manager": manager})
 
-    result = judge(managed_by(manager, workload(kind, "web", NAME)), images=images, policy={"target": target})
+    result = judge(manifest, images=images, policy={"target": target})
 
     assert image_of(result.stored) == (pinned if is_pinned else NAME)
 
@@ -63,7 +60,7 @@ def test_what_a_tool_may_compare_is_pinned_only_if_the_policy_insists(judge, ima
 def test_a_workload_that_a_tool_adopts_loses_its_pin_with_the_next_change(judge, images):
     images.push(NAME)
     old = judge(on_arm("Deployment", NAME), images=images).stored
-    changed = managed_by("platform", on_arm("Deployment", NAME, container=with_env(2)))
+    changed = managed(on_arm("Deployment", NAME, container=with_env(2)), {"manager": "platform"})
 
     assert judge(changed, old=old, images=images, field_manager="platform").stored == changed
 

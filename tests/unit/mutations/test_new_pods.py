@@ -4,13 +4,12 @@ import pytest
 
 from testbed.objects import image_of, pod_spec, workload
 from tests.cluster.rollouts import ARM, OWN, PIN, RECORD, on_arm, with_env
-from tests.unit.mutations.catalogue import HOST
+from tests.unit.mutations.catalogue import NAME
 from tests.unit.mutations.owned import hooks, pod_of, stored
 from webhook._engine.messages import mutation_warnings
 from webhook._model.knowledge import Cause, Unknown
 from webhook._model.request import Operation
 
-NAME = f"{HOST}/app:1"
 TEMPLATE = {"fieldsV1": {"f:spec": {"f:template": {"f:spec": {}}}}}
 ON_PODS = {"target": "pod"}
 

@@ -7,7 +7,7 @@ import pytest
 from testbed.objects import standard_nodes, workload
 from tests.cluster.rollouts import PIN
 from tests.unit.conftest import ALL_LISTED
-from tests.unit.mutations.catalogue import HOST
+from tests.unit.mutations.catalogue import HOST, NAME
 from tests.unit.mutations.owned import pod_of, stored
 from webhook._cluster.snapshot_source import Snapshot
 from webhook._engine.engine import Engine
@@ -17,7 +17,6 @@ from webhook._model.workload import Workload
 from webhook._mutations.preview import with_pins_to_come
 from webhook._policy.schema import Policy
 
-NAME = f"{HOST}/app:1"
 ROLLOUT = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
 
 

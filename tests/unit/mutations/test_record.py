@@ -7,10 +7,10 @@ import pytest
 
 from testbed.objects import image_of, pod_spec, template
 from tests.cluster.rollouts import ARM, PIN, RECORD, on_arm, with_env
-from tests.unit.mutations.catalogue import HOST
+from tests.unit.mutations.catalogue import HOST, NAME
+from tests.unit.mutations.manifests import STAMP
 from webhook._model.knowledge import Cause, Unknown
 
-NAME = f"{HOST}/app:1"
 DIGEST = "sha256:" + "ab" * 32
 # Users' clusters hold this text. Never edit it to make a test pass.
 VERSION_1 = (
@@ -50,7 +50,7 @@ def test_a_digest_that_the_user_copied_into_their_manifest_is_theirs(judge, imag
     old["metadata"]["annotations"] = applied
     images.push(NAME)
     restarted, unpinning = copy.deepcopy(old), copy.deepcopy(old)
-    template(restarted)["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"] = "now"
+    template(restarted)["metadata"]["annotations"][STAMP] = "now"
     unpinning["metadata"]["annotations"][PIN] = "false"
 
     for new in (restarted, unpinning):

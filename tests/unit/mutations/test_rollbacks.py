@@ -5,18 +5,11 @@ import copy
 import pytest
 
 from testbed.objects import image_of, pod_spec, template
-from tests.cluster.rollouts import PIN, ROLLING_KINDS, on_arm, with_env
-from tests.unit.mutations.catalogue import HOST
-from tests.unit.mutations.owned import revision_of, stored
+from tests.cluster.rollouts import PIN, ROLLING_KINDS, with_env
+from tests.unit.mutations.catalogue import HOST, NAME
+from tests.unit.mutations.manifests import STAMP, release
+from tests.unit.mutations.owned import revision_of
 from webhook._engine.messages import mutation_warnings
-
-NAME = f"{HOST}/app:1"
-STAMP = "kubectl.kubernetes.io/restartedAt"
-
-
-def release(number, kind="Deployment", stamp=None, **fields):
-    stamped = stamp and {STAMP: stamp}
-    return stored(on_arm(kind, NAME, container=with_env(number), template_annotations=stamped, **fields))
 
 
 @pytest.fixture

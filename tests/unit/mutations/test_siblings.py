@@ -4,7 +4,7 @@ import pytest
 
 from testbed.objects import image_of, standard_nodes, workload
 from tests.unit.conftest import ALL_LISTED
-from tests.unit.mutations.catalogue import HOST
+from tests.unit.mutations.catalogue import HOST, NAME
 from tests.unit.mutations.owned import pod_of, stored
 from webhook._cluster.snapshot_source import Snapshot
 from webhook._engine.messages import mutation_warnings
@@ -12,7 +12,7 @@ from webhook._facts.queries import List, answered
 from webhook._model.kinds import POD
 from webhook._model.knowledge import Cause, Unknown
 
-NAME, OTHER = f"{HOST}/app:1", f"{HOST}/app:2"
+OTHER = f"{HOST}/app:2"
 OWNER = stored(workload("StatefulSet", "web", NAME))
 
 

@@ -6,10 +6,10 @@ import time
 import pytest
 
 from testbed.objects import pod_spec, standard_nodes, template, workload
-from tests.cluster.rollouts import on_arm, with_env
 from tests.unit.conftest import ALL_LISTED
-from tests.unit.mutations.catalogue import HOST
-from tests.unit.mutations.owned import revision_of, stored
+from tests.unit.mutations.catalogue import HOST, NAME
+from tests.unit.mutations.manifests import managed, release
+from tests.unit.mutations.owned import revision_of
 from webhook._cluster.snapshot_source import Snapshot
 from webhook._engine.engine import Engine
 from webhook._model.kinds import kind_of
@@ -18,24 +18,13 @@ from webhook._model.workload import Workload
 from webhook._mutations.updates import Update, classify, is_same_manifest, revision_number
 from webhook._policy.schema import Policy
 
-NAME = f"{HOST}/app:1"
-STAMP = "kubectl.kubernetes.io/restartedAt"
-
 
 def read(obj):
     return Workload(kind_of(obj["apiVersion"], obj["kind"]), obj)
 
 
-def release(number, stamp=None):
-    return stored(on_arm("Deployment", NAME, container=with_env(number), template_annotations=stamp and {STAMP: stamp}))
-
-
 def entry(manager, time="monday", fields=("f:spec",)):
     return {"manager": manager, "time": time, "fieldsV1": {field: {} for field in fields}}
-
-
-def managed(obj, *entries):
-    return obj | {"metadata": obj["metadata"] | {"managedFields": list(entries)}}
 
 
 @pytest.fixture
@@ -103,8 +92,8 @@ def test_with_revisions_out_of_sight_only_kubectl_is_taken_to_undo(kind_of_updat
     [
         (None, "now", [], "helm", Update.RESTART),
         (None, "now", None, "helm", Update.RESTART),
-        (None, "now", [release(0, "now")], "helm", Update.CHANGE),
-        (None, "now", [release(0, "now")], "kubectl-rollout", Update.RESTART),
+        (None, "now", [release(0, stamp="now")], "helm", Update.CHANGE),
+        (None, "now", [release(0, stamp="now")], "kubectl-rollout", Update.RESTART),
         ("now", "now", [], "helm", Update.CHANGE),
         ("now", None, [], "helm", Update.CHANGE),
     ],
@@ -112,7 +101,7 @@ def test_with_revisions_out_of_sight_only_kubectl_is_taken_to_undo(kind_of_updat
 def test_a_restart_is_kubectls_or_has_a_stamp_never_seen(
     kind_of_update, old_stamp, new_stamp, retained, manager, expected
 ):
-    assert kind_of_update(release(2, new_stamp), release(1, old_stamp), retained, manager) is expected
+    assert kind_of_update(release(2, stamp=new_stamp), release(1, stamp=old_stamp), retained, manager) is expected
 
 
 @pytest.mark.parametrize("lost", [{"tolerations": []}, {"containers": pod_spec(release(1))["containers"]}])

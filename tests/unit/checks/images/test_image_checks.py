@@ -3,11 +3,10 @@
 import pytest
 
 from testbed.objects import ARCH, node, pod_spec, workload
-from tests.unit.mutations.catalogue import HOST, Catalogue
+from tests.unit.mutations.catalogue import HOST, NAME, Catalogue
 from webhook._model.knowledge import Cause, Unknown
 from webhook._model.request import Operation
 
-NAME = f"{HOST}/app:1"
 OS, BUILD = "kubernetes.io/os", "node.kubernetes.io/windows-build"
 LAYER = "sha256:dac1d7cfa95021764849fd102524e141488c5e3a90f861dbb5a12d9ac8584f85"
 AMD, ARM = node("amd"), node("arm", arch="arm64")

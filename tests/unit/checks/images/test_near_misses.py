@@ -3,9 +3,8 @@
 import pytest
 
 from testbed.objects import ARCH, node, workload
-from tests.unit.mutations.catalogue import HOST, Catalogue
+from tests.unit.mutations.catalogue import HOST, NAME, Catalogue
 
-NAME = f"{HOST}/app:1"
 AMD, ARM = node("amd", labels={"pool": "web"}), node("arm", arch="arm64", labels={"pool": "batch"})
 NON_ROOT = {"runAsNonRoot": True}
 UNPINNED = {"digests": {"pin": False}}
